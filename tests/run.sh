@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Runs every case of the given Catch2 binaries, each in its own process, several at once.
+# ONLY is a pattern that a case's name must match; TEST_JOBS is how many run at once.
+set -u
+
+run_case() {
+  local binary=${1%%$'\t'*} name=${1#*$'\t'} start=$SECONDS output
+  output=$(timeout -k 5 "${TEST_LIMIT:-300}" "$binary" --case "$name" 2>&1 </dev/null)
+  case $? in
+    0) echo passed >>"$TALLY" ;;
+    77)
+      echo skipped >>"$TALLY"
+      printf 'SKIPPED %s (%s)\n' "$name" "$(sed -n 's/^skipped: //p' <<<"$output" | head -n 1)"
+      ;;
+    *)
+      printf 'FAILED (status %s) %s\n%s\n\n' $? "$name" "$output"
+      printf 'failed: %s\n' "$name" >>"$TALLY"
+      ;;
+  esac
+  if [[ -n ${TIMES:-} ]]; then printf '%4d s  %s\n' $((SECONDS - start)) "$name"; fi
+}
+
+list_cases() {
+  local binary names
+  for binary in "$@"; do
+    names=$("$binary" --names) || echo "failed: $binary could not list its cases" >>"$TALLY"
+    grep -E -- "${ONLY:-.}" <<<"$names" | sed "s|^|$binary\t|"
+  done
+}
+
+TALLY=$(mktemp)
+trap 'rm -f "$TALLY"' EXIT
+export TALLY
+export -f run_case
+
+# Most cases wait for a child process for part of their time, so there are two for each core.
+# shellcheck disable=SC2016
+list_cases "$@" | xargs -r -d '\n' -n 1 -P "${TEST_JOBS:-$((2 * $(nproc)))}" bash -c 'run_case "$1"' _
+
+passed=$(grep -c '^passed' "$TALLY")
+failed=$(grep -c '^failed' "$TALLY")
+skipped=$(grep -c '^skipped' "$TALLY")
+grep '^failed' "$TALLY"
+printf '%d passed, %d failed' "$passed" "$failed"
+if ((skipped > 0)); then printf ', %d skipped' "$skipped"; fi
+printf '\n'
+((failed == 0 && passed + skipped > 0))
