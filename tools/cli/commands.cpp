@@ -1,0 +1,7 @@
+#include "cli/commands.h"
+
+namespace cuguard::cli {
+
+std::vector<Command> all_commands() { return {}; }
+
+}  // namespace cuguard::cli
