@@ -2,7 +2,7 @@
 # A release can link statically: TOOL_CXXFLAGS=-DFMT_HEADER_ONLY TOOL_LDLIBS='-l:libdw.a ...'.
 TOOL_LIB := $(BUILD)/libcuguard-tool.a
 TOOL_LDLIBS ?= -lfmt -ldw -lelf -pthread
-TOOL_SOURCES := $(sort $(shell find tools -name '*.cpp')) $(wildcard shim/base/settings.cpp)
+TOOL_SOURCES := $(sort $(shell find tools -name '*.cpp')) shim/base/settings.cpp shim/base/pattern.cpp
 TOOL_OBJECTS := $(TOOL_SOURCES:%.cpp=$(BUILD)/tool/%.o)
 TOOL_MAIN := $(BUILD)/tool/tools/cli/main.o
 

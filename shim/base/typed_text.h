@@ -109,6 +109,7 @@ inline void take_groups(std::string_view& text, Number& number) {
   rest = text;
   for (std::string_view ahead = rest; take_first(ahead, mark); rest = ahead, ++groups) {
     const std::string_view group = take_while(ahead, is_digit);
+    if (group.empty()) break;
     if (group.size() != 3) return;
     grouped.append(group, false);
   }
