@@ -1,13 +1,26 @@
+# make, make demo, make test and make lint each fetch what they need: see packaging/needs.mk.
 BUILD ?= build
 CUDA_HOME ?= /usr/local/cuda
 VERSION := 0.1.0
 OPTIMIZE ?= -O2
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers
-COMPILE = $(shell command -v ccache) $(CXX) -std=c++20 $(WARNINGS) -MMD -MP -Iinclude \
+CCACHE := $(shell command -v ccache)
+COMPILE = $(CCACHE) $(CXX) -std=c++20 $(WARNINGS) -MMD -MP -Iinclude \
   -DCUGUARD_VERSION='"$(VERSION)"' $(CPPFLAGS) $(CXXFLAGS)
 
-.PHONY: all
+# A -j on the command line takes precedence, and a nested make shares its parent's jobs.
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell cores=$$(nproc); echo $$((cores < 16 ? cores : 16)))
+endif
+
+.DELETE_ON_ERROR:
+.PHONY: all clean
 all: $(BUILD)/libcuguard.so $(BUILD)/cuguard
 
+clean:
+	rm -rf $(BUILD) dist
+
+include packaging/needs.mk
 -include shim/shim.mk tools/tools.mk tests/tests.mk
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+include tests/fuzz/fuzz.mk .ci/lint.mk
+-include $(shell find $(BUILD) -path $(DEPS) -prune -o -name '*.d' -type f -print 2>/dev/null)

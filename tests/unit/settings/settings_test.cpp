@@ -97,7 +97,7 @@ TEST_CASE("A reserve can be a share of the card, or nothing") {
 }
 
 TEST_CASE("Any size survives being written in any unit and padding") {
-  std::mt19937_64 random(7);  // NOLINT(*-msc*,*random-generator-seed): the test is repeatable.
+  std::mt19937_64 random(7);
   const std::array<std::string, 4> pads = {"", " ", "\"", "\r"};
   const std::array<std::string, 4> suffixes = {"", "B", "i", "iB"};
   for (int round = 0; round < 2000; ++round) {

@@ -1,0 +1,32 @@
+# Gets what the goals need before anything is built. Each group of needs leaves an empty makefile
+# behind; make remakes those that are missing first, and then starts again.
+
+# Downloads lie here, so that several BUILD folders can share them.
+DEPS ?= $(abspath build/deps)
+GOALS := $(or $(MAKECMDGOALS),all)
+goal = $(filter $(1),$(GOALS))
+
+NEEDS := $(if $(filter-out clean format dist wheel tarball release,$(GOALS)),build)
+NEEDS += $(if $(call goal,demo test test-% lint),cufft)
+NEEDS += $(if $(call goal,test test-% lint),test)
+NEEDS += $(if $(call goal,lint format),lint)
+NEEDS += $(if $(call goal,fuzz),fuzz)
+NEEDS += $(if $(call goal,test-launchers),launchers)
+NEEDS += $(if $(call goal,test-compat),compat)
+
+CUDA_WHEELS := $(DEPS)/cuda
+ifeq ($(shell packaging/needs.sh --is-toolkit '$(CUDA_HOME)' && echo yes),)
+override CUDA_HOME := $(CUDA_WHEELS)
+endif
+CUDA_INCLUDE := $(CUDA_HOME)/include
+CUDA_LIB := $(CUDA_HOME)/lib64
+
+NEEDS_MET := $(BUILD)/needs/$(subst $() ,-,$(strip $(NEEDS) $(notdir $(CUDA_HOME)))).mk
+ifneq ($(strip $(NEEDS)),)
+include $(NEEDS_MET)
+endif
+
+$(NEEDS_MET): packaging/needs.sh .ci/linters.txt
+	@CXX='$(CXX)' CPPFLAGS='$(CPPFLAGS)' DEPS='$(DEPS)' CUDA_HOME='$(CUDA_HOME)' \
+	  packaging/needs.sh $(NEEDS)
+	@mkdir -p $(@D) && touch $@

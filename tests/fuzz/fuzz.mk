@@ -1,0 +1,32 @@
+# libFuzzer, with AddressSanitizer and UBSan. The default is a short, seeded run;
+# `make fuzz FUZZ_OPTIONS=-max_total_time=3600` searches in earnest, from the corpus kept so far.
+FUZZ_BUILD := $(BUILD)/fuzz
+FUZZ_CXX = $(CCACHE) $(shell tests/fuzz/find_clang.sh)
+FUZZ_FLAGS := -std=c++20 -O0 -gline-tables-only -fsanitize=fuzzer,address,undefined \
+  -fno-sanitize-recover=undefined
+FUZZ_OPTIONS ?= -seed=1 -runs=200000 -max_total_time=20
+
+fuzz_objects = $(patsubst %.cpp,$(FUZZ_BUILD)/%.o,$(sort $(1)))
+$(FUZZ_BUILD)/settings_fuzz: $(call fuzz_objects,shim/base/settings.cpp shim/base/pattern.cpp)
+$(FUZZ_BUILD)/reader_fuzz: $(call fuzz_objects,$(filter tools/reader/% tools/analysis/% \
+  tools/report/%,$(TOOL_SOURCES)))
+fuzz-settings: FUZZ_INPUTS := -dict=tests/fuzz/settings.dict -max_len=1200
+fuzz-reader: FUZZ_INPUTS := tests/samples
+
+$(FUZZ_BUILD)/%.o: %.cpp
+	@mkdir -p $(@D)
+	$(FUZZ_CXX) $(FUZZ_FLAGS) -MMD -MP -Iinclude -Itools -I$(BUILD)/tool \
+	  -DCUGUARD_VERSION='"$(VERSION)"' -c $< -o $@
+
+FUZZERS := $(patsubst tests/fuzz/%_fuzz.cpp,%,$(wildcard tests/fuzz/*_fuzz.cpp))
+$(FUZZERS:%=$(FUZZ_BUILD)/%_fuzz): $(FUZZ_BUILD)/%: $(FUZZ_BUILD)/tests/fuzz/%.o
+	$(FUZZ_CXX) $(FUZZ_FLAGS) $^ $(TOOL_LDLIBS) -o $@
+
+.PHONY: fuzz $(FUZZERS:%=fuzz-%)
+fuzz: $(FUZZERS:%=fuzz-%)
+
+$(FUZZERS:%=fuzz-%): fuzz-%: $(FUZZ_BUILD)/%_fuzz
+	@mkdir -p $<.corpus
+	@$< $(FUZZ_OPTIONS) -timeout=20 -artifact_prefix=$<- $<.corpus $(FUZZ_INPUTS) >$<.log 2>&1 \
+	  || { tail -n 60 $<.log; exit 1; }
+	@echo "fuzz $*: $$(tail -n 1 $<.log)"
