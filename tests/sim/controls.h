@@ -1,0 +1,64 @@
+// What the simulated driver offers beyond CUDA: ways for a test to steer it and to look inside, and
+// what the simulated libraries need of it. docs/testing.md lists the SIM_* variables.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <functional>
+
+#define SIM_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace sim {
+
+inline constexpr uint64_t kKiB = 1024;
+inline constexpr uint64_t kMiB = kKiB * kKiB;
+inline constexpr uint64_t kGiB = kKiB * kMiB;
+inline constexpr int kMaxDevices = 8;
+
+/// Stands in for a fat binary in cuModuleLoadData and cuLibraryLoadData.
+struct Image {
+  uint64_t device_bytes;  ///< What loading it takes from the card.
+};
+
+/// Something on a stream. It is asked once all before it have finished, until it says true.
+using Work = std::function<bool()>;
+
+struct ProcessUse {
+  uint32_t pid;
+  uint64_t bytes;
+};
+
+/// A SIM_* variable: a whole number, with K, M or G after it for a size.
+inline uint64_t setting(const char* name, uint64_t fallback) {
+  const char* text = getenv(name);
+  if (text == nullptr || *text == '\0') return fallback;
+  char* unit = nullptr;
+  const uint64_t number = strtoull(text, &unit, 10);
+  return number * (*unit == 'G' ? kGiB : *unit == 'M' ? kMiB : *unit == 'K' ? kKiB : 1);
+}
+
+}  // namespace sim
+
+SIM_EXPORT int sim_is_initialized();
+/// How often a context has been made on the device.
+SIM_EXPORT int sim_contexts_made(int device);
+/// How many calls have synchronised with the GPU.
+SIM_EXPORT uint64_t sim_synchronizations();
+/// How many calls have come through a `_ptsz` entry point.
+SIM_EXPORT uint64_t sim_per_thread_calls();
+/// The truth, whatever a hook makes of cuMemGetInfo.
+SIM_EXPORT uint64_t sim_free_bytes(int device);
+/// Takes memory, or gives it back, by a way that no hook and no log shows. 0 when it does not fit.
+SIM_EXPORT int sim_take(int device, uint64_t bytes);
+SIM_EXPORT void sim_give(int device, uint64_t bytes);
+/// Leaves a sticky error in the current context, as a faulting kernel does.
+SIM_EXPORT void sim_fault(CUresult error);
+/// Keeps a stream busy, as a long kernel does.
+SIM_EXPORT CUresult sim_occupy(CUstream stream, uint64_t milliseconds);
+SIM_EXPORT CUresult sim_enqueue(CUstream stream, const sim::Work& work);
+/// Lets every stream move on. Otherwise a stream moves only when it is asked about.
+SIM_EXPORT void sim_advance();
+/// The processes that hold memory on a card, which is numbered without CUDA_VISIBLE_DEVICES.
+SIM_EXPORT int sim_processes(int card, sim::ProcessUse* uses, int room);

@@ -1,0 +1,295 @@
+#include "sim/driver/streams.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "sim/driver/card.h"
+
+struct CUgraph_st {
+  std::vector<sim::Work> works;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
+struct CUstream_st {
+  CUcontext context = nullptr;
+  std::deque<sim::Work> pending;
+  std::atomic<uint64_t> submitted = 0;
+  std::atomic<uint64_t> finished = 0;
+  std::atomic<CUstreamCaptureStatus> capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::thread::id capturer;
+  CUgraph_st graph;
+};
+
+struct CUevent_st {
+  CUcontext context = nullptr;
+  std::atomic<CUstream> stream = nullptr;
+  std::atomic<uint64_t> position = 0;
+  std::atomic<bool> captured = false;
+};
+
+namespace sim {
+namespace {
+
+constexpr uint64_t kStreamBytes = 2 * kMiB;
+constexpr uint64_t kGraphBytes = 2 * kMiB;
+
+// Nothing here is destroyed, because programs call CUDA while they exit.
+std::recursive_mutex mutex;  // Over every queue and graph. Work may ask about other streams.
+auto& default_streams = *new std::array<CUstream_st, kMaxDevices>;
+auto& streams = *[] {
+  auto* all = new std::vector<CUstream>;
+  for (int device = 0; device < kMaxDevices; ++device) {
+    default_streams[device].context = primary_context(device);
+    all->push_back(&default_streams[device]);
+  }
+  return all;
+}();
+std::atomic<int> open_captures;
+std::atomic<uint64_t> synchronizations;
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+CUstream resolve(CUstream stream) {
+  const bool is_default =
+      stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  return is_default ? &default_streams[current_context()->device] : stream;
+}
+
+bool has_reached(CUstream stream, uint64_t position) {
+  if (stream->finished >= position) return true;
+  const std::lock_guard lock(mutex);
+  for (; !stream->pending.empty() && stream->pending.front()(); ++stream->finished) {
+    stream->pending.pop_front();
+  }
+  return stream->finished >= position;
+}
+
+void wait_until(CUstream stream, uint64_t position) {
+  while (!has_reached(stream, position))
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+}
+
+CUresult ruin_capture(CUstream stream, CUresult error) {
+  if (is_capturing(stream)) stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  return error;
+}
+
+CUresult check_may_ask(CUstream stream) {
+  SIM_TRY(check_context());
+  if (!is_capturing(stream)) return check_no_capture();
+  return ruin_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+}
+
+CUresult check_may_ask(CUevent event) {
+  SIM_TRY(check_driver());
+  if (event == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  SIM_TRY(event->context->sticky_error.load());
+  return event->captured ? ruin_capture(event->stream, CUDA_ERROR_CAPTURED_EVENT)
+                         : check_no_capture();
+}
+
+}  // namespace
+
+bool is_capturing(CUstream stream) {
+  return resolve(stream)->capture != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+CUcontext context_of(CUstream stream) { return resolve(stream)->context; }
+
+CUresult check_no_capture() {
+  if (open_captures == 0 || thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_SUCCESS;
+  const std::lock_guard lock(mutex);
+  for (CUstream stream : streams) {
+    if (!is_capturing(stream) || stream->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) continue;
+    const bool both_global = stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                             thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    if (both_global || stream->capturer == std::this_thread::get_id()) {
+      return ruin_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult wait_for_context() {
+  SIM_TRY(check_context());
+  SIM_TRY(check_no_capture());
+  ++synchronizations;
+  std::unique_lock lock(mutex);
+  const std::vector<CUstream> all = streams;
+  lock.unlock();
+  for (CUstream stream : all) {
+    if (stream->context == current_context()) wait_until(stream, stream->submitted);
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace sim
+
+using namespace sim;
+
+uint64_t sim_synchronizations() { return synchronizations; }
+
+CUresult sim_enqueue(CUstream stream, const Work& work) {
+  SIM_TRY(check_context());
+  stream = resolve(stream);
+  const std::lock_guard lock(mutex);
+  if (is_capturing(stream)) {
+    stream->graph.works.push_back(work);
+  } else {
+    stream->pending.push_back(work);
+    has_reached(stream, ++stream->submitted);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult sim_occupy(CUstream stream, uint64_t milliseconds) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(milliseconds);
+  return sim_enqueue(stream, [end] { return std::chrono::steady_clock::now() >= end; });
+}
+
+void sim_advance() {
+  const std::lock_guard lock(mutex);
+  for (CUstream stream : streams) has_reached(stream, stream->submitted);
+}
+
+CUresult cuCtxSynchronize() {
+  SIM_TRY(wait_for_context());
+  release_idle_pools(current_context()->device);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned /*flags*/, int /*priority*/) {
+  SIM_TRY(check_context());
+  if (stream == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  SIM_TRY(take_for("cuStreamCreate", kStreamBytes));
+  const std::lock_guard lock(mutex);
+  *stream = streams.emplace_back(new CUstream_st{.context = current_context()});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return cuStreamCreateWithPriority(stream, flags, 0);
+}
+
+// The stream itself stays, so that its work finishes and its events can be asked.
+CUresult cuStreamDestroy_v2(CUstream stream) {
+  SIM_TRY(check_context());
+  if (stream != resolve(stream)) return CUDA_ERROR_INVALID_HANDLE;
+  give(stream->context->device, kStreamBytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  SIM_TRY(stream > CU_STREAM_PER_THREAD ? check_driver() : check_context());
+  *context = context_of(stream);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  SIM_TRY(check_may_ask(stream));
+  stream = resolve(stream);
+  return has_reached(stream, stream->submitted) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  SIM_TRY(check_may_ask(stream));
+  ++synchronizations;
+  stream = resolve(stream);
+  wait_until(stream, stream->submitted);
+  release_idle_pools(stream->context->device);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  SIM_TRY(check_context());
+  *event = new CUevent_st{.context = current_context()};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  SIM_TRY(check_driver());
+  delete event;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  SIM_TRY(stream > CU_STREAM_PER_THREAD ? check_driver() : check_context());
+  stream = resolve(stream);
+  if (event == nullptr || event->context != stream->context) return CUDA_ERROR_INVALID_HANDLE;
+  event->captured = is_capturing(stream);
+  event->position = stream->submitted.load();
+  event->stream = stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  SIM_TRY(check_may_ask(event));
+  const bool done = event->stream == nullptr || has_reached(event->stream, event->position);
+  return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  SIM_TRY(check_may_ask(event));
+  ++synchronizations;
+  if (event->stream != nullptr) wait_until(event->stream, event->position);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, thread_mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  SIM_TRY(stream > CU_STREAM_PER_THREAD ? check_driver() : check_context());
+  *status = resolve(stream)->capture;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+  SIM_TRY(check_context());
+  if (stream == nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (is_capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
+  const std::lock_guard lock(mutex);
+  stream = resolve(stream);
+  stream->capture_mode = mode;
+  stream->capturer = std::this_thread::get_id();
+  stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  ++open_captures;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  SIM_TRY(check_context());
+  if (!is_capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
+  const std::lock_guard lock(mutex);
+  stream = resolve(stream);
+  --open_captures;
+  const bool sound =
+      stream->capture.exchange(CU_STREAM_CAPTURE_STATUS_NONE) == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  *graph = sound ? new CUgraph_st(stream->graph) : nullptr;
+  stream->graph = {};
+  return sound ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
+                                     unsigned long long /*flags*/) {
+  SIM_TRY(check_context());
+  if (executable == nullptr || graph == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  SIM_TRY(take_for(__func__, kGraphBytes));
+  *executable = new CUgraphExec_st{*graph};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  SIM_TRY(check_context());
+  if (executable == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  for (const Work& work : executable->works) SIM_TRY(sim_enqueue(stream, work));
+  return CUDA_SUCCESS;
+}

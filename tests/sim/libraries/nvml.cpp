@@ -1,0 +1,58 @@
+// NVML's list of processes. SIM_NVML_PID_OFFSET renumbers them, as a container's host does, and
+// SIM_NVML=0 makes it fail to start.
+#include <dlfcn.h>
+
+#include <array>
+#include <cstring>
+
+#include "sim/controls.h"
+
+namespace {
+
+enum : int { kInvalidArgument = 2, kNotFound = 6, kInsufficientSize = 7, kDriverNotLoaded = 9 };
+
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long bytes;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
+std::array<int, sim::kMaxDevices> cards;
+
+auto* list_processes() {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  return driver == nullptr
+             ? nullptr
+             : reinterpret_cast<decltype(&sim_processes)>(dlsym(driver, "sim_processes"));
+}
+
+}  // namespace
+
+SIM_EXPORT int nvmlInit_v2() {
+  return sim::setting("SIM_NVML", 1) != 0 && list_processes() != nullptr ? 0 : kDriverNotLoaded;
+}
+
+SIM_EXPORT int nvmlShutdown() { return 0; }
+
+SIM_EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char* address, int** device) {
+  if (address == nullptr || device == nullptr) return kInvalidArgument;
+  const char* bus = strstr(address, ":8");
+  if (bus == nullptr || bus[2] < '0' || bus[2] >= '0' + sim::kMaxDevices) return kNotFound;
+  *device = &cards[bus[2] - '0'];
+  return 0;
+}
+
+SIM_EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(const int* device, unsigned* count,
+                                                       ProcessInfo* infos) {
+  if (device == nullptr || count == nullptr) return kInvalidArgument;
+  std::array<sim::ProcessUse, 128> uses{};
+  const unsigned room = *count;
+  *count = list_processes()(static_cast<int>(device - cards.data()), uses.data(), uses.size());
+  if (*count > room) return kInsufficientSize;
+  const auto offset = static_cast<unsigned>(sim::setting("SIM_NVML_PID_OFFSET", 0));
+  for (unsigned index = 0; index < *count; ++index) {
+    infos[index] = {uses[index].pid + offset, uses[index].bytes, ~0U, ~0U};
+  }
+  return 0;
+}
