@@ -1,0 +1,180 @@
+#include "cli/doctor_libraries.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <sstream>
+
+#include "cli/run_environment.h"
+
+namespace cuguard::cli {
+namespace {
+
+struct GpuLibrary {
+  const char* name;
+  std::string_view file;    ///< How its file's name starts.
+  std::string_view symbol;  ///< Defined in a file that has it linked in.
+  bool has_hooks;
+};
+
+constexpr auto kLibraries = std::to_array<GpuLibrary>({
+    {"CUDA driver", "libcuda.", "", true},
+    {"CUDA runtime", "libcudart", "cudaMalloc", true},
+    {"cuFFT", "libcufft", "cufftDestroy", true},
+    {"cuBLASLt", "libcublasLt", "cublasLtMatmul", true},
+    {"cuBLAS", "libcublas", "cublasCreate_v2", true},
+    {"cuDNN", "libcudnn", "cudnnCreate", true},
+    {"cuSOLVER", "libcusolver", "cusolverDnCreate", true},
+    {"NCCL", "libnccl.", "ncclAllReduce", true},
+    {"cuSPARSE", "libcusparse", "", false},
+    {"cuRAND", "libcurand", "", false},
+    {"cuTENSOR", "libcutensor", "", false},
+    {"NVSHMEM", "libnvshmem", "", false},
+    {"TensorRT", "libnvinfer", "", false},
+});
+
+const GpuLibrary* library_named(const std::filesystem::path& path) {
+  const std::string name = path.filename();
+  const auto* found = std::ranges::find_if(
+      kLibraries, [&](const GpuLibrary& library) { return name.starts_with(library.file); });
+  return found == kLibraries.end() ? nullptr : found;
+}
+
+bool is_shim(const std::string& path) { return path.ends_with("libcuguard.so"); }
+
+class ElfFile {
+ public:
+  explicit ElfFile(const std::string& path) : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    elf_version(EV_CURRENT);
+    elf_ = elf_begin(file_, ELF_C_READ_MMAP, nullptr);
+  }
+  ElfFile(const ElfFile&) = delete;
+  ElfFile& operator=(const ElfFile&) = delete;
+  ~ElfFile() {
+    elf_end(elf_);
+    close(file_);
+  }
+
+  bool is_static() const {
+    size_t count = 0;
+    if (elf_kind(elf_) != ELF_K_ELF || elf_getphdrnum(elf_, &count) != 0) return false;
+    for (int index = 0; index < static_cast<int>(count); ++index) {
+      GElf_Phdr segment;
+      if (gelf_getphdr(elf_, index, &segment) && segment.p_type == PT_INTERP) return false;
+    }
+    return true;
+  }
+
+  template <typename Visit>
+  void for_each_function(Visit visit) const {
+    for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
+      GElf_Shdr header;
+      if (gelf_getshdr(section, &header) == nullptr) continue;
+      if (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) continue;
+      Elf_Data* data = elf_getdata(section, nullptr);
+      GElf_Sym symbol;
+      for (int index = 0; gelf_getsym(data, index, &symbol) != nullptr; ++index) {
+        if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+        if (const char* name = elf_strptr(elf_, header.sh_link, symbol.st_name)) visit(name);
+      }
+    }
+  }
+
+ private:
+  int file_;
+  Elf* elf_ = nullptr;
+};
+
+/// One file is one process, but that can have been several programs in turn.
+void read_one_trace(std::istream& trace, LoadedFiles& files) {
+  std::string program;
+  bool has_shim = false;
+  bool has_gpu_library = false;
+  const auto note_program = [&] {
+    if (has_gpu_library && !has_shim && !program.empty()) {
+      files.programs_without_shim.insert(program);
+    }
+  };
+  for (std::string line; std::getline(trace, line);) {
+    const size_t tab = line.find('\t');
+    const std::string event = line.substr(tab + 1);
+    const std::string path = event.substr(std::min(event.find(": ") + 2, event.size()));
+    if (event.starts_with("calling init: ")) {
+      // The loader's own initialiser comes first in each program.
+      if (path.find("/ld-linux") != std::string::npos) {
+        note_program();
+        has_shim = has_gpu_library = false;
+        program.clear();
+      }
+      has_shim |= is_shim(path);
+      has_gpu_library |= library_named(path) != nullptr;
+      files.libraries.insert(path);
+    } else if (event.starts_with("initialize program: ")) {
+      program = path;
+      files.programs.insert(path);
+    }
+  }
+  note_program();
+}
+
+}  // namespace
+
+void trace_the_loader(const std::filesystem::path& folder) {
+  set_variable("LD_DEBUG", "files");
+  set_variable("LD_DEBUG_OUTPUT", folder / "loader");
+}
+
+LoadedFiles read_loader_trace(const std::filesystem::path& folder) {
+  LoadedFiles files;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (!entry.path().filename().native().starts_with("loader.")) continue;
+    std::ifstream trace(entry.path());
+    read_one_trace(trace, files);
+  }
+  return files;
+}
+
+std::vector<LibraryView> gpu_libraries_in(const std::string& path) {
+  if (const GpuLibrary* library = library_named(path)) {
+    return {{library->name, path, library->has_hooks,
+             library->has_hooks ? "" : "it has no hooks; only its driver calls are seen"}};
+  }
+  if (is_shim(path)) return {};
+  std::set<const GpuLibrary*> inside;
+  ElfFile(path).for_each_function([&](std::string_view name) {
+    const auto* library = std::ranges::find(kLibraries, name, &GpuLibrary::symbol);
+    if (!name.empty() && library != kLibraries.end()) inside.insert(library);
+  });
+  std::vector<LibraryView> views;
+  for (const GpuLibrary* library : inside) {
+    const bool is_runtime = library->file == "libcudart";
+    views.push_back({library->name, path, is_runtime,
+                     is_runtime ? "linked in; seen through its driver calls"
+                                : "linked in, so calls from that file to it are not seen"});
+  }
+  return views;
+}
+
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  std::istringstream folders(variable("PATH"));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path path = std::filesystem::path(folder) / name;
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return "";
+}
+
+std::string why_not_preloaded(const std::string& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0) return "";
+  if ((file.st_mode & S_ISUID) != 0 && file.st_uid != getuid()) return "is setuid";
+  return ElfFile(path).is_static() ? "is linked statically" : "";
+}
+
+}  // namespace cuguard::cli
