@@ -2,6 +2,6 @@
 
 namespace cuguard::cli {
 
-std::vector<Command> all_commands() { return {}; }
+std::vector<Command> all_commands() { return {path_command()}; }
 
 }  // namespace cuguard::cli
