@@ -1,4 +1,6 @@
 # make, make demo, make test and make lint each fetch what they need: see packaging/needs.mk.
+include packaging/toolchain.mk
+
 BUILD ?= build
 CUDA_HOME ?= /usr/local/cuda
 VERSION := 0.1.0
@@ -22,5 +24,5 @@ clean:
 
 include packaging/needs.mk
 -include shim/shim.mk tools/tools.mk tests/tests.mk
-include tests/fuzz/fuzz.mk .ci/lint.mk
+include tests/fuzz/fuzz.mk packaging/package.mk .ci/lint.mk
 -include $(shell find $(BUILD) -path $(DEPS) -prune -o -name '*.d' -type f -print 2>/dev/null)

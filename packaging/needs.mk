@@ -1,12 +1,11 @@
 # Gets what the goals need before anything is built. Each group of needs leaves an empty makefile
 # behind; make remakes those that are missing first, and then starts again.
 
-# Downloads lie here, so that several BUILD folders can share them.
-DEPS ?= $(abspath build/deps)
 GOALS := $(or $(MAKECMDGOALS),all)
 goal = $(filter $(1),$(GOALS))
 
-NEEDS := $(if $(filter-out clean format dist wheel tarball release,$(GOALS)),build)
+NEEDS := $(if $(filter-out clean format uninstall dist wheel tarball,$(GOALS)),headers $(TOOLCHAIN))
+NEEDS += $(if $(call goal,wheel),pip)
 NEEDS += $(if $(call goal,demo test test-% lint),cufft)
 NEEDS += $(if $(call goal,test test-% lint),test)
 NEEDS += $(if $(call goal,lint format),lint)
@@ -26,7 +25,7 @@ ifneq ($(strip $(NEEDS)),)
 include $(NEEDS_MET)
 endif
 
-$(NEEDS_MET): packaging/needs.sh .ci/linters.txt
+$(NEEDS_MET): packaging/needs.sh packaging/toolchain.txt .ci/linters.txt
 	@CXX='$(CXX)' CPPFLAGS='$(CPPFLAGS)' DEPS='$(DEPS)' CUDA_HOME='$(CUDA_HOME)' \
 	  packaging/needs.sh $(NEEDS)
 	@mkdir -p $(@D) && touch $@

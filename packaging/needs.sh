@@ -2,6 +2,7 @@
 # needs.sh GROUP...: gets what those groups of make targets need. System packages are installed
 # with apt-get when we are root, and are otherwise named. All else goes into $DEPS.
 # needs.sh --is-toolkit FOLDER: tells whether the build can use the CUDA toolkit there.
+# needs.sh --has-conda: tells whether conda-forge's packages can be installed.
 set -euo pipefail
 
 OLDEST_TOOLKIT=12000
@@ -14,11 +15,15 @@ is_toolkit() {
   ((version >= OLDEST_TOOLKIT)) && [[ -f $1/include/cufft.h && -f $1/lib64/libcufft.so ]]
 }
 
-if [[ ${1:-} == --is-toolkit ]]; then
-  is_toolkit "$2"
-  exit
-fi
+find_conda() { type -P micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" | head -n 1; }
+has_conda() { [[ -n $(find_conda) ]]; }
 
+case ${1:-} in
+  --is-toolkit) is_toolkit "$2" && exit 0 || exit 1 ;;
+  --has-conda) has_conda && exit 0 || exit 1 ;;
+esac
+
+here=$(dirname "$0")
 groups=" $* "
 wants() { [[ $groups == *" $1 "* ]]; }
 uses_wheels() { [[ $CUDA_HOME == "$DEPS/cuda" ]]; }
@@ -35,7 +40,7 @@ has_header() {
 }
 
 has_catch() { has_header catch2/catch.hpp || has_header catch2/catch_test_macros.hpp; }
-has_fuzzer() { "$(dirname "$0")/../tests/fuzz/find_clang.sh" >/dev/null; }
+has_fuzzer() { "$here/../tests/fuzz/find_clang.sh" >/dev/null; }
 has_library() { [[ $(PATH=$PATH:/usr/sbin:/sbin ldconfig -p) == *"$1 "* ]]; }
 
 # need PACKAGES TEST...: the Debian packages are missing unless the test passes.
@@ -55,7 +60,7 @@ newest_clang() {
 
 find_missing() {
   missing=
-  if wants build; then
+  if wants system; then
     need g++ has_command "${CXX%% *}"
     need libspdlog-dev has_header spdlog/spdlog.h
     need libfmt-dev has_header fmt/format.h
@@ -82,7 +87,7 @@ find_missing() {
     need golang-go has_command go
     need libjemalloc2 has_library libjemalloc.so.2
   fi
-  if wants lint || wants launchers || wants compat || { uses_wheels && [[ ! -d $CUDA_HOME ]]; }; then
+  if wants lint || wants pip || wants compat || { wants headers && uses_wheels; }; then
     need 'python3-venv ca-certificates' has_venv
   fi
 }
@@ -102,7 +107,7 @@ install_packages() {
   cat >&2 <<END
 cuguard needs these packages, by their Debian and Ubuntu names:$missing
 Install them with: sudo apt-get install$missing
-Without root, \`make wheel\` and \`make tarball\` build with conda-forge's packages instead.
+Without root, \`make install TOOLCHAIN=conda PREFIX=...\` builds with conda-forge's packages.
 END
   exit 1
 }
@@ -122,11 +127,34 @@ install_wheels() {
   for library in "$CUDA_HOME"/lib/*.so.*; do ln -sf "${library##*/}" "${library%.so.*}.so"; done
 }
 
+# conda_environment NAME SPEC...: makes $DEPS/NAME, unless it was made from the same list.
+conda_environment() {
+  local folder=$DEPS/$1
+  shift
+  [[ $(cat "$folder.list" 2>/dev/null) == "$*" && -d $folder ]] && return
+  if ! has_conda; then
+    echo "This needs micromamba, mamba or conda on the PATH, to install: $*" >&2
+    exit 1
+  fi
+  echo "Fetching from conda-forge: $*"
+  rm -rf "$folder"
+  "$(find_conda)" create -y -q -p "$folder" --override-channels -c conda-forge "$@" >/dev/null
+  echo "$*" >"$folder.list"
+}
+
 install_packages
 mkdir -p "$DEPS"
-if uses_wheels && wants build; then install_wheels lib/libcudart.so "${HEADER_WHEELS[@]}"; fi
+if uses_wheels && wants headers; then install_wheels lib/libcudart.so "${HEADER_WHEELS[@]}"; fi
 if uses_wheels && wants cufft; then install_wheels lib/libcufft.so "${CUFFT_WHEELS[@]}"; fi
+if wants conda; then
+  mapfile -t specs <"$here/toolchain.txt"
+  conda_environment toolchain "${specs[@]}"
+fi
+if wants launchers && ! has_command torchrun; then
+  conda_environment torch python=3.12 'pytorch=*=cpu_generic*'
+fi
+if wants pip || wants compat; then make_venv "$DEPS/pip"; fi
 if wants lint; then
   make_venv "$DEPS/lint"
-  "$DEPS/lint/bin/pip" install -q -r "$(dirname "$0")/../.ci/linters.txt"
+  "$DEPS/lint/bin/pip" install -q -r "$here/../.ci/linters.txt"
 fi

@@ -1,0 +1,43 @@
+"""Fills the wheel with the tree that `make install` lays out. It has no Python code."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.config import BuilderConfig
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class InstallHook(BuildHookInterface[BuilderConfig]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+            sys.exit("cuguard runs on Linux on x86-64 only")
+        if shutil.which("make") is None:
+            sys.exit("building cuguard needs make: sudo apt-get install make")
+        self.stage = Path(tempfile.mkdtemp())
+        toolchain = os.environ.get("TOOLCHAIN") or self.best_toolchain()
+        # pip does not pass on the descriptors of an outer make's jobs.
+        env = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MAKELEVEL")}
+        make = ["make", "-s", "install", f"TOOLCHAIN={toolchain}", f"PREFIX={self.stage}"]
+        if subprocess.call([*make, "DESTDIR="], cwd=self.root, env=env) != 0:
+            sys.exit("cuguard could not be built: see the lines above")
+
+        system = "manylinux_2_28" if toolchain == "conda" else "linux"
+        build_data["tag"] = f"py3-none-{system}_x86_64"
+        build_data["pure_python"] = False
+        build_data["shared_scripts"] = {str(self.stage / "bin/cuguard"): "cuguard"}
+        build_data["shared_data"] = {str(self.stage / top): top for top in ("libexec", "share")}
+
+    def best_toolchain(self) -> str:
+        has_conda = subprocess.call([f"{self.root}/packaging/needs.sh", "--has-conda"]) == 0
+        return "conda" if has_conda else "system"
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        shutil.rmtree(self.stage)

@@ -1,0 +1,21 @@
+# TOOLCHAIN=conda builds the released files: with conda-forge's compiler and libraries, for glibc
+# 2.28, with everything but glibc linked in. It needs micromamba, mamba or conda, and no root.
+TOOLCHAIN ?= system
+# Downloads lie here, so that several BUILD folders can share them.
+DEPS ?= $(abspath build/deps)
+
+ifeq ($(TOOLCHAIN),conda)
+CONDA_ENV := $(DEPS)/toolchain
+CONDA_TOOL := $(CONDA_ENV)/bin/x86_64-conda-linux-gnu-
+BUILD ?= build/release
+# An activated environment sets these for its own compiler, whose glibc may be another.
+CXX := $(CONDA_TOOL)g++
+AR := $(CONDA_TOOL)ar
+CPPFLAGS := -isystem $(CONDA_ENV)/include -DFMT_HEADER_ONLY
+CXXFLAGS := -ffile-prefix-map=$(CURDIR)=. -ffunction-sections -fdata-sections
+LDFLAGS := -L$(CONDA_ENV)/lib -static-libstdc++ -static-libgcc -Wl,--gc-sections,--as-needed
+TOOL_LDLIBS := $(patsubst %,-l:lib%.a,dw elf z zstd lzma bz2) -pthread -ldl
+export PATH := $(PATH):$(CONDA_ENV)/x86_64-conda-linux-gnu/bin
+else ifneq ($(TOOLCHAIN),system)
+$(error TOOLCHAIN=$(TOOLCHAIN) is neither system nor conda)
+endif
