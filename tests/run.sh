@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every case of the given Catch2 binaries, each in its own process, several at once.
-# ONLY is a pattern that a case's name must match; TEST_JOBS is how many run at once.
+# ONLY is a pattern that a case's name or tags must match; TEST_JOBS is how many run at once.
 set -u
 
 run_case() {
@@ -24,7 +24,7 @@ list_cases() {
   local binary names
   for binary in "$@"; do
     names=$("$binary" --names) || echo "failed: $binary could not list its cases" >>"$TALLY"
-    grep -E -- "${ONLY:-.}" <<<"$names" | sed "s|^|$binary\t|"
+    grep -E -- "${ONLY:-.}" <<<"$names" | cut -f 1 | sed "s|^|$binary\t|"
   done
 }
 

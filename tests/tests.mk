@@ -36,10 +36,34 @@ $(BUILD)/process-tests: $(TEST_MAIN) $(PROCESS_OBJECTS)
 
 .PHONY: test test-unit test-process
 test: $(BUILD)/process-tests $(BUILD)/unit-tests $(PROCESS_NEEDS)
-	@tests/run.sh $(BUILD)/process-tests $(BUILD)/unit-tests
+	@$(PROCESS_ENVIRONMENT) tests/run.sh $(BUILD)/process-tests $(BUILD)/unit-tests
 
 test-unit: $(BUILD)/unit-tests
 	@tests/run.sh $<
 
 test-process: $(BUILD)/process-tests $(PROCESS_NEEDS)
-	@tests/run.sh $<
+	@$(PROCESS_ENVIRONMENT) tests/run.sh $<
+
+# Each sanitizer has a build folder of its own. The tests die real deaths, so the sanitizers leave
+# signals alone, and a child that is not sanitized itself gets the runtime preloaded.
+SANITIZER_OPTIONS := handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=0:handle_sigill=0
+SANITIZER_OPTIONS := $(SANITIZER_OPTIONS):use_sigaltstack=0:allocator_may_return_null=1
+sanitized = BUILD=$(BUILD)/$(2) SANITIZE=$(1) OPTIMIZE=-O1 LDFLAGS='$(LDFLAGS) -fsanitize=$(1)' \
+  CXXFLAGS='$(CXXFLAGS) -g1 -fsanitize=$(1) -fno-sanitize-recover=all' \
+  TEST_SANITIZER_RUNTIME=$(shell $(CXX) -print-file-name=lib$(2).so)
+
+.PHONY: test-sanitize test-asan test-tsan test-deaths
+test-sanitize:
+	$(MAKE) test-asan
+	$(MAKE) test-tsan
+
+test-asan:
+	$(MAKE) test $(call sanitized,address$(comma)undefined,asan) UBSAN_OPTIONS=print_stacktrace=1 \
+	  ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0
+
+test-tsan:
+	$(MAKE) test-process $(call sanitized,thread,tsan) ONLY='\[threads\]' \
+	  TSAN_OPTIONS=$(SANITIZER_OPTIONS):halt_on_error=1
+
+test-deaths:
+	$(MAKE) test-process ONLY='at a random moment' DEATHS=$(or $(DEATHS),1000) TEST_LIMIT=3600

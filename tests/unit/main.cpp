@@ -1,5 +1,5 @@
 // Catch2's own command line, and two more forms for tests/run.sh: `--names` lists the cases that
-// are not hidden, and `--case NAME` runs the one with exactly that name.
+// are not hidden, with their tags, and `--case NAME` runs the one with exactly that name.
 #if __has_include(<catch2/catch_session.hpp>)
 #include <catch2/catch_session.hpp>
 #include <catch2/catch_test_case_info.hpp>
@@ -24,11 +24,11 @@ void print_names() {
   const auto& registry = Catch::getRegistryHub().getTestCaseRegistry();
 #ifdef CATCH_CONFIG_RUNNER
   for (const auto& test : registry.getAllTests()) {
-    if (!test.isHidden()) std::cout << test.name << '\n';
+    if (!test.isHidden()) std::cout << test.name << '\t' << test.tagsAsString() << '\n';
   }
 #else
   for (const auto* test : registry.getAllInfos()) {
-    if (!test->isHidden()) std::cout << test->name << '\n';
+    if (!test->isHidden()) std::cout << test->name << '\t' << test->tagsAsString() << '\n';
   }
 #endif
 }

@@ -1,0 +1,35 @@
+# The programs that the process tests run as children.
+CHILDREN := $(BUILD)/tests/children
+CHILD_OBJECTS := $(patsubst tests/process/children/%.cpp,$(CHILDREN)/%.o,\
+  $(wildcard tests/process/children/*.cpp))
+CHILD_LIBRARIES := $(addprefix $(SIM)/,libcufft.so.12 libcublas.so.13 libcudnn.so.9 \
+  libcusolver.so.12 libnccl.so.2 libcuda.so.1)
+PLUGINS := $(addprefix $(CHILDREN)/,fft10.so fft12.so early_handler.so own_nccl.so)
+
+PROCESS_NEEDS += all $(SIM_FILES) $(DEMO_FILES) $(PLUGINS) $(CHILDREN)/scenarios \
+  $(CHILDREN)/scenarios-static-runtime
+
+$(CHILDREN)/%.o: tests/process/children/%.cpp
+	@mkdir -p $(@D)
+	$(SIM_COMPILE) -O0 -g -c $< -o $@
+
+$(CHILDREN)/scenarios: $(CHILD_OBJECTS) $(SIM)/libcudart.so.13 $(CHILD_LIBRARIES)
+$(CHILDREN)/scenarios-static-runtime: $(CHILD_OBJECTS) $(SIM)/libcudart_static.a $(CHILD_LIBRARIES)
+$(CHILDREN)/scenarios $(CHILDREN)/scenarios-static-runtime:
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) $(SIM_LDFLAGS) $^ -o $@ -pthread -ldl
+
+$(CHILDREN)/fft10.so: $(CHILDREN)/plugins/fft.o $(SIM)/libcufft.so.10
+$(CHILDREN)/fft12.so: $(CHILDREN)/plugins/fft.o $(SIM)/libcufft.so.12
+$(CHILDREN)/early_handler.so: $(CHILDREN)/plugins/early_handler.o
+$(CHILDREN)/own_nccl.so: $(SIM_OBJECTS)/nccl/communicator.o $(SIM_OBJECTS)/nccl/operations.o \
+  $(call sim_library,driver_link)
+$(PLUGINS):
+	@mkdir -p $(@D)
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -shared -Wl,-Bsymbolic $^ -o $@ -pthread -ldl
+
+# Interpreters by their real paths: a version manager's wrapper script would be preloaded too.
+real_python = $(shell $(1) -c 'import sys, ctypes; print(sys.executable)' 2>/dev/null)
+PYTHONS ?= $(addprefix python3.,9 10 11 12 13 14) \
+  $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.*/bin/python3)
+PROCESS_ENVIRONMENT = TEST_PYTHON='$(call real_python,python3)' \
+  TEST_PYTHONS='$(sort $(realpath $(foreach python,$(PYTHONS),$(call real_python,$(python)))))'
