@@ -11,6 +11,7 @@ SIM_LIBRARIES := $(addprefix $(SIM)/,libcuda.so.1 libcudart.so.13 libcufft.so.12
 SIM_FILES := $(SIM_LIBRARIES) $(SIM)/libcudart_static.a
 # For a program that links the simulated libraries: $(SIM_LDFLAGS) -l:libcufft.so.12 ...
 SIM_LDFLAGS = -L$(SIM) -Wl,-rpath-link,$(SIM)
+LINT_CPPFLAGS += -DSIM_VERSION=12000
 
 .PHONY: sim
 sim: $(SIM_FILES)

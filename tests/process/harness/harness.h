@@ -15,7 +15,7 @@ using namespace cuguard::format;
   do {                                  \
     const Outcome& checked = (outcome); \
     CHECK(checked.ending == "exit 0");  \
-    CHECK(checked.err == "");           \
+    CHECK(checked.err.empty());         \
   } while (false)
 
 #define CHECK_CONTAINS(text, part) CHECK_THAT(text, ContainsSubstring(part))
