@@ -2,6 +2,9 @@
 
 namespace cuguard::cli {
 
-std::vector<Command> all_commands() { return {path_command()}; }
+std::vector<Command> all_commands() {
+  return {run_command(),   report_command(), calls_command(),
+          trace_command(), doctor_command(), path_command()};
+}
 
 }  // namespace cuguard::cli

@@ -1,0 +1,205 @@
+#include "analysis/waits.h"
+
+#include <algorithm>
+
+#include "analysis/stacks.h"
+#include "cuguard/settings.h"
+#include "reader/parallel.h"
+
+namespace cuguard::tool {
+namespace {
+
+using format::Communicator;
+using format::CommunicatorState;
+
+constexpr uint32_t kBehind = 8;
+constexpr uint32_t kAhead = 24;
+constexpr uint32_t kMostPending = 32;
+
+struct Seat {
+  Member* member;
+  uint32_t front;  ///< The collectives that all members have finished, at least.
+};
+
+bool is_operation(FunctionKind kind) {
+  return kind == FunctionKind::Collective || kind == FunctionKind::Send ||
+         kind == FunctionKind::Receive;
+}
+
+void keep_if_near(const Seat& seat, const Call& call, FunctionKind kind) {
+  const Communicator& entry = *seat.member->entry;
+  const bool near_front = kind == FunctionKind::Collective &&
+                          uint64_t{call.sequence} + kBehind > seat.front &&
+                          call.sequence <= uint64_t{seat.front} + kAhead;
+  const bool next_to_run = call.operation > entry.finished_operations &&
+                           call.operation - entry.finished_operations <= kMostPending;
+  if ((near_front || next_to_run) && seat.member->calls.size() < kBehind + kAhead + kMostPending) {
+    seat.member->calls.push_back(call);
+  }
+}
+
+void read_calls(Record& record, const std::vector<Seat>& seats) {
+  const Process& process = record.process();
+  std::multimap<uint64_t, const Seat*> by_id;
+  for (const Seat& seat : seats) by_id.emplace(seat.member->entry->id, &seat);
+  record.each_call(format::SectionKind::CollectiveCalls, [&](const Call& call) {
+    const format::FunctionNote& function = process.function(call.function).note;
+    const auto* const place =
+        std::ranges::find(function.arguments, format::ArgumentType::Communicator);
+    if (!is_operation(function.kind) || place == function.arguments.end()) return;
+    const auto [first, last] =
+        by_id.equal_range(call.arguments[static_cast<size_t>(place - function.arguments.begin())]);
+    for (auto each = first; each != last; ++each) {
+      const bool alone = std::next(first) == last;
+      if (alone || each->second->member->entry->device == call.device)
+        keep_if_near(*each->second, call, function.kind);
+    }
+  });
+  for (const Seat& seat : seats) {
+    std::vector<Call>& calls = seat.member->calls;
+    const Call& latest = seat.member->entry->last_call;
+    const FunctionKind kind = process.function(latest.function).note.kind;
+    const bool known = std::ranges::any_of(calls, [&](const Call& call) {
+      return call.sequence == latest.sequence && call.operation == latest.operation;
+    });
+    if (is_operation(kind) && !known) keep_if_near(seat, latest, kind);
+    std::ranges::sort(calls, {},
+                      [](const Call& call) { return std::pair(call.time, call.operation); });
+    calls.shrink_to_fit();
+  }
+}
+
+std::vector<Call> oldest_unfinished(const Member& member) {
+  const Communicator& entry = *member.entry;
+  std::vector<Call> calls;
+  for (const Call& call : member.calls) {
+    if (call.operation != entry.finished_operations + 1 + calls.size()) continue;
+    const bool together =
+        calls.empty() ||
+        ((call.flags & calls[0].flags & format::kGrouped) != 0 &&
+         member.process->function(call.function).note.kind != FunctionKind::Collective &&
+         // Between two groups lie the calls that end one and start the next.
+         call.number == calls.back().number + 1);
+    if (!together) break;
+    calls.push_back(call);
+  }
+  if (!calls.empty()) return calls;
+  // The record has moved past it. The note of the wait has a copy.
+  for (const auto& each : member.process->waits) {
+    const Call& call = each.note.call;
+    if (call.operation == entry.finished_operations + 1 &&
+        member.process->argument(call, "comm") == entry.id)
+      return {call};
+  }
+  return {entry.last_call};
+}
+
+std::optional<Wait> find_wait(const Member& member) {
+  const Communicator& entry = *member.entry;
+  const Process& process = *member.process;
+  const bool ended_well = !process.died() && process.state != State::Running;
+  if (ended_well || entry.state == CommunicatorState::Destroyed) return std::nullopt;
+  Wait wait{.creating = entry.state == CommunicatorState::Creating};
+  if (wait.creating) {
+    wait.calls = {entry.last_call};
+  } else if (entry.untracked == 0 && entry.operations > entry.finished_operations) {
+    wait.calls = oldest_unfinished(member);
+  } else {
+    return std::nullopt;
+  }
+  wait.since = seconds(std::max(wait.calls[0].time, entry.progress_time));
+  if (entry.state == CommunicatorState::Aborted || entry.state == CommunicatorState::Failed)
+    wait.broken = seconds(entry.end_time);
+  if (entry.async_error != 0 && seconds(entry.async_error_time) <= wait.broken.value_or(1e300)) {
+    wait.broken = seconds(entry.async_error_time);
+    wait.broken_by_error = true;
+  }
+  // A job that tolerates faults goes on with a new communicator.
+  const bool went_on =
+      wait.broken && std::ranges::any_of(process.communicators, [&](const Communicator& other) {
+        return seconds(other.made_time) > *wait.broken && other.finished_operations > 0;
+      });
+  return went_on ? std::nullopt : std::optional(wait);
+}
+
+}  // namespace
+
+const Call* Member::collective(uint32_t sequence) const {
+  const auto found = std::ranges::find_if(calls, [&](const Call& call) {
+    return call.sequence == sequence &&
+           process->function(call.function).note.kind == FunctionKind::Collective;
+  });
+  return found == calls.end() ? nullptr : &*found;
+}
+
+bool Member::has_finished(const Call& call) const {
+  return call.operation <= entry->finished_operations;
+}
+
+uint32_t Member::finished_collectives() const {
+  const uint64_t pending =
+      entry->untracked != 0 ? 0 : less(entry->operations, entry->finished_operations);
+  return static_cast<uint32_t>(less(entry->collectives, pending));
+}
+
+const Member* Group::member(int rank) const {
+  const auto found = std::ranges::lower_bound(members, rank, {},
+                                              [](const Member& each) { return each.entry->rank; });
+  return found != members.end() && found->entry->rank == rank ? &*found : nullptr;
+}
+
+std::vector<int> Group::unseen_ranks() const {
+  std::vector<int> ranks;
+  if (members.size() >= static_cast<size_t>(size)) return ranks;
+  for (int rank = 0; rank < size; ++rank) {
+    if (member(rank) == nullptr) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::vector<Group> line_up(const Run& run) {
+  constexpr int kLargestGroup = 1 << 20;
+  std::map<uint64_t, Group> by_id;
+  for (const Process* process : run.processes) {
+    for (const Communicator& entry : process->communicators) {
+      if (entry.size == 1) continue;
+      Group& group = by_id[entry.id];
+      group.id = entry.id;
+      group.size = std::clamp(entry.size, group.size, kLargestGroup);
+      group.members.push_back({process, &entry});
+    }
+  }
+  std::vector<Group> groups;
+  groups.reserve(by_id.size());
+  for (auto& [id, group] : by_id) groups.push_back(std::move(group));
+  std::ranges::stable_sort(groups, std::greater(), &Group::size);
+
+  std::map<const Process*, std::vector<Seat>> seats;
+  for (Group& group : groups) {
+    std::ranges::stable_sort(group.members, {},
+                             [](const Member& each) { return each.entry->rank; });
+    uint32_t front = UINT32_MAX;
+    for (const Member& member : group.members)
+      front = std::min(front, member.finished_collectives());
+    for (Member& member : group.members) seats[member.process].push_back({&member, front});
+  }
+  for_each_index(run.processes.size(), [&](size_t index) {
+    const auto found = seats.find(run.processes[index]);
+    if (found == seats.end()) return;
+    Record record(*found->first);
+    read_calls(record, found->second);
+    for (const Seat& seat : found->second) {
+      std::optional<Wait>& wait = seat.member->wait;
+      wait = find_wait(*seat.member);
+      if (wait) wait->site = python_site(record.stack(0, wait->calls[0].python_stack).python, 1);
+    }
+  });
+  return groups;
+}
+
+double hang_limit(const Process& process) {
+  return seconds(process.header.hang_after_ns != 0 ? process.header.hang_after_ns
+                                                   : Settings().hang_after_ns);
+}
+
+}  // namespace cuguard::tool

@@ -1,0 +1,176 @@
+#include "cli/input.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include "cuguard/settings.h"
+#include "reader/printable.h"
+#include "report/report.h"
+
+namespace cuguard::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string default_folder() {
+  Settings settings;
+  if (const char* value = std::getenv("CUGUARD_DIR")) apply_setting(settings, "CUGUARD_DIR", value);
+  std::string folder = settings.directory.data();
+  const size_t pattern = folder.find('%');
+  if (pattern == std::string::npos) return folder;
+  const size_t slash = folder.rfind('/', pattern);
+  return slash == std::string::npos ? "." : folder.substr(0, slash + 1);
+}
+
+std::vector<std::pair<int, int>> parse_ranks(const std::string& text) {
+  std::vector<std::pair<int, int>> ranges;
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data(); at != end;) {
+    int first = -1;
+    at = std::from_chars(at, end, first).ptr;
+    int last = first;
+    if (at != end && *at == '-') {
+      last = -1;
+      at = std::from_chars(at + 1, end, last).ptr;
+    }
+    if (first < 0 || last < first || (at != end && *at++ != ',')) {
+      throw std::runtime_error(
+          fmt::format("--rank {} is not a list of ranks, such as 0,4-7", tool::printable(text)));
+    }
+    ranges.emplace_back(first, last);
+  }
+  return ranges;
+}
+
+void show_progress(size_t done, size_t all) {
+  constexpr size_t kStep = 64;
+  if (all < 4 * kStep) return;
+  if (done == all) {
+    fmt::print(stderr, "\r{:48}\r", "");
+  } else if (done % kStep == 0) {
+    fmt::print(stderr, "\rcuguard: reading dump {} of {}", done, all);
+  }
+}
+
+[[noreturn]] void cannot_write(const std::string& path) {
+  throw std::runtime_error(fmt::format("cannot write {}: {}", tool::printable(path),
+                                       std::generic_category().message(errno)));
+}
+
+}  // namespace
+
+Option Input::paths_option() {
+  return {"paths", "Dump files, or folders of them. By default CUGUARD_DIR, or cuguard-dumps",
+          &paths, "PATH"};
+}
+
+Option Input::libraries_option() {
+  return {"--libraries",
+          "A folder that holds the job's libraries, or its container's root, for symbols. Can be "
+          "repeated",
+          &libraries, "DIR"};
+}
+
+Option Input::ranks_option() {
+  return {"--rank", "Only these ranks, such as 0,4-7", &ranks, "RANKS"};
+}
+
+Option Input::run_option(const std::string& by_default) {
+  return {"--run", "The run with this number in the report's list. By default " + by_default, &run,
+          "N"};
+}
+
+std::vector<std::string> Input::places() const {
+  return paths.empty() ? std::vector{default_folder()} : paths;
+}
+
+tool::Dumps Input::read(bool patient) const {
+  std::error_code error;
+  for (const std::string& folder : libraries) {
+    if (!fs::is_directory(folder, error))
+      throw std::runtime_error("--libraries " + tool::printable(folder) + " is not a folder");
+  }
+  const std::vector<std::string> all = places();
+  if (all.size() == 1 && !fs::exists(all[0], error) && !error) {
+    throw std::runtime_error(
+        tool::printable(all[0]) +
+        " does not exist: name the dumps, or the folder that CUGUARD_DIR named for the job");
+  }
+  tool::ReadOptions options{.patient = patient};
+  if (isatty(STDERR_FILENO) != 0) options.progress = show_progress;
+  return tool::read_dumps(all, options);
+}
+
+tool::Processes Input::select(const tool::Run& from) const {
+  if (ranks.empty()) return from.processes;
+  const auto ranges = parse_ranks(ranks);
+  tool::Processes chosen;
+  for (const tool::Process* process : from.processes) {
+    const int rank = process->rank.value_or(from.processes.size() == 1 ? 0 : -1);
+    if (std::ranges::any_of(
+            ranges, [&](auto range) { return rank >= range.first && rank <= range.second; }))
+      chosen.push_back(process);
+  }
+  if (chosen.empty()) {
+    throw std::runtime_error(fmt::format("no dump is of rank {}: this run has {}",
+                                         tool::printable(ranks), tool::names_text(from.processes)));
+  }
+  return chosen;
+}
+
+const tool::Run& pick_run(const std::vector<tool::Run>& runs, int number) {
+  if (number == 0 && runs.size() > 1) {
+    fmt::print(stderr, "cuguard: this is the newest of {} runs; --run N picks another\n",
+               runs.size());
+  }
+  return runs[tool::run_index(runs, number)];
+}
+
+void warn_of_problems(const tool::Dumps& dumps) {
+  tool::Lines lines = dumps.problems;
+  for (const tool::Process& process : dumps.processes) {
+    for (const std::string& damage : process.damage)
+      lines.push_back(tool::printable(process.source.path) + " was read only in part: " + damage);
+  }
+  if (!lines.empty()) fmt::print(stderr, "cuguard: {}\n", tool::join(lines, "\ncuguard: ", 8));
+}
+
+void write_output(const std::string& path, const std::function<void(std::ostream&)>& write) {
+  if (path == "-") {
+    write(std::cout);
+    if (!std::cout.flush()) cannot_write("the output");
+    return;
+  }
+  if (fs::path(path).extension() == format::kExtension) {
+    throw std::runtime_error(tool::printable(path) +
+                             " is the name of a dump: give the output another");
+  }
+  std::error_code error;
+  if (fs::is_directory(path, error))
+    throw std::runtime_error(tool::printable(path) + " is a folder: name a file to write");
+  // A pipe or a device such as /dev/stdout is written in place.
+  const bool in_place = path.starts_with("/dev/std") ||
+                        (fs::exists(path, error) && !fs::is_regular_file(path, error));
+  std::string target = in_place ? path : path + ".XXXXXX";
+  if (!in_place) {
+    const int descriptor = mkstemp(target.data());
+    if (descriptor < 0) cannot_write(path);
+    close(descriptor);
+  }
+  std::ofstream file(target, std::ios::binary);
+  write(file);
+  file.close();
+  if (file && (in_place || rename(target.c_str(), path.c_str()) == 0)) return;
+  const int reason = errno;
+  if (!in_place) unlink(target.c_str());
+  errno = reason;
+  cannot_write(path);
+}
+
+}  // namespace cuguard::cli

@@ -1,0 +1,41 @@
+// What the commands that read dumps share: their paths, their choice of run and ranks, their
+// output.
+#pragma once
+
+#include <ostream>
+
+#include "analysis/runs.h"
+#include "cli/command.h"
+#include "reader/folder.h"
+
+namespace cuguard::cli {
+
+struct Input {
+  std::vector<std::string> paths;
+  std::vector<std::string> libraries;
+  std::string ranks;
+  int run = 0;
+
+  Option paths_option();
+  Option libraries_option();
+  Option ranks_option();
+  Option run_option(const std::string& by_default);
+
+  /// The paths, or else the folder that CUGUARD_DIR names, up to its first pattern.
+  std::vector<std::string> places() const;
+  /// Shows progress on a terminal. Throws when a named path or library folder does not exist.
+  tool::Dumps read(bool patient) const;
+  /// Those of the run's processes that --rank names. Throws when that is none, or malformed.
+  tool::Processes select(const tool::Run& from) const;
+};
+
+/// The run with this number, or for 0 the newest; it says so when there are several.
+const tool::Run& pick_run(const std::vector<tool::Run>& runs, int number);
+
+/// Prints the files that could not be read, or only in part.
+void warn_of_problems(const tool::Dumps& dumps);
+
+/// Writes to stdout for "-". A file appears whole or not at all, and only its owner can read it.
+void write_output(const std::string& path, const std::function<void(std::ostream&)>& write);
+
+}  // namespace cuguard::cli

@@ -1,0 +1,46 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "report/json.h"
+#include "report/text.h"
+
+namespace cuguard::cli {
+namespace {
+
+struct Arguments {
+  Input input;
+  bool json = false;
+  bool full_stacks = false;
+  std::optional<std::string> html;
+};
+
+int report(const Arguments& arguments) {
+  const Input& input = arguments.input;
+  const tool::Report report(input.read(true), {input.run, arguments.full_stacks, input.libraries});
+  write_output("-", [&](std::ostream& out) {
+    out << (arguments.json ? report_json(report)
+                           : report_text(report, tool::Style::of(STDOUT_FILENO)));
+  });
+  return 0;
+}
+
+}  // namespace
+
+Command report_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {
+      .name = "report",
+      .summary = "Explain a dead or a running job from its dumps",
+      .example = "cuguard report cuguard-dumps\ncuguard report --html failure.html cuguard-dumps",
+      .options = {arguments->input.paths_option(),
+                  {"--json", "Print the report as JSON", &arguments->json},
+                  {"--html", "Also write it as one self-contained page", &arguments->html, "FILE"},
+                  {"--full-stacks", "Show every frame of every thread", &arguments->full_stacks},
+                  arguments->input.run_option("the newest that failed"),
+                  arguments->input.libraries_option()},
+      .run = [arguments] { return report(*arguments); }};
+}
+
+}  // namespace cuguard::cli

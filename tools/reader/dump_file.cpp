@@ -1,0 +1,188 @@
+#include "reader/dump_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <system_error>
+
+namespace cuguard::tool {
+namespace {
+
+constexpr size_t kChunk = 64 << 10;
+constexpr size_t kPage = 4096;
+
+[[noreturn]] void throw_errno() {
+  throw DumpError("cannot be read: " + std::generic_category().message(errno));
+}
+
+}  // namespace
+
+std::string_view NoteView::next_text() {
+  const std::string_view text = rest.substr(0, rest.find('\0'));
+  rest.remove_prefix(std::min(rest.size(), text.size() + 1));
+  return text;
+}
+
+DumpFile::Descriptor::~Descriptor() {
+  if (value >= 0) close(value);
+}
+
+DumpFile::DumpFile(const Source& source) : bytes_(source.bytes) {
+  if (bytes_) {
+    size_ = bytes_->size();
+  } else {
+    open_file(source.path);
+  }
+  read_header();
+  if (size_ > kMostFileBytes) throw DumpError("is larger than 2 GiB, the limit for one dump");
+  check_sections();
+}
+
+void DumpFile::open_file(const std::string& path) {
+  struct stat status {};
+  // Opening a pipe or a device can block or act, so look first.
+  if (stat(path.c_str(), &status) != 0) throw_errno();
+  if (!S_ISREG(status.st_mode)) throw DumpError("is not a regular file");
+  descriptor_.value = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (descriptor_.value < 0 || fstat(descriptor_.value, &status) != 0) throw_errno();
+  size_ = static_cast<uint64_t>(status.st_size);
+  modified_unix_ = static_cast<double>(status.st_mtime);
+  // Most of a dump is not needed for a verdict: reading ahead would fetch it all the same.
+  posix_fadvise(descriptor_.value, 0, 0, POSIX_FADV_RANDOM);
+}
+
+void DumpFile::read_header() {
+  const std::string_view start = read(0, sizeof header_);
+  if (start.empty()) throw DumpError("is empty: its disk was full, or its process died making it");
+  std::memcpy(&header_, start.data(), start.size());
+  const std::string_view magic = start.substr(0, format::kMagic.size());
+  if (magic.find_first_not_of('\0') == std::string_view::npos) {
+    throw DumpError("has no header: it is not a cuguard dump, or its process died making it");
+  }
+  if (!std::string_view(format::kMagic.data(), format::kMagic.size()).starts_with(magic)) {
+    throw DumpError("is not a cuguard dump");
+  }
+  if (start.size() < offsetof(format::Header, sections)) {
+    throw DumpError(fmt::format("is cut inside its header, after {} bytes", start.size()));
+  }
+  if (header_.version == 0) throw DumpError("is damaged: its format version is 0");
+  if (header_.version > format::kVersion) {
+    throw DumpError(
+        fmt::format("has format version {}, and this cuguard reads up to {}: upgrade it",
+                    header_.version, format::kVersion));
+  }
+}
+
+void DumpFile::check_sections() {
+  const bool cut = size_ < header_.file_size;
+  if (cut) note_damage(fmt::format("it is cut after {} of {} bytes", size_, header_.file_size));
+  uint64_t claimed = 0;
+  const uint32_t count = std::min<uint32_t>(header_.section_count, format::kMaxSections);
+  for (uint32_t index = 0; index < count; ++index) {
+    format::Section section = header_.sections[index];
+    if (section.kind == format::SectionKind::None || section.count == 0) continue;
+    const bool sane = section.entry_size != 0 && section.entry_size <= kPage &&
+                      section.offset >= sizeof header_ && section.offset <= size_;
+    const uint64_t room = sane ? std::min(size_ - section.offset, size_ - claimed) : 0;
+    const uint64_t fitting = sane ? room / section.entry_size : 0;
+    if (section.count > fitting && !cut) note_damage("its table of sections is damaged");
+    section.count = std::min(section.count, fitting);
+    claimed += section.count * section.entry_size;
+    if (section.count != 0) sections_.push_back(section);
+  }
+}
+
+void DumpFile::note_damage(const std::string& what) {
+  if (std::ranges::find(damage_, what) == damage_.end()) damage_.push_back(what);
+}
+
+std::string_view DumpFile::read(uint64_t offset, size_t size, size_t ahead) {
+  if (offset >= size_) return {};
+  if (bytes_) return std::string_view(*bytes_).substr(offset, size);
+  if (offset < buffer_offset_ || offset + size > buffer_offset_ + buffer_size_) {
+    const size_t wanted = std::min<uint64_t>(std::max(size, ahead), size_ - offset);
+    if (buffer_.size() < wanted) buffer_.resize(wanted);
+    buffer_offset_ = offset;
+    buffer_size_ = 0;
+    while (buffer_size_ < wanted) {
+      const ssize_t got = pread(descriptor_.value, buffer_.data() + buffer_size_,
+                                wanted - buffer_size_, static_cast<off_t>(offset + buffer_size_));
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) note_damage("reading it failed: " + std::generic_category().message(errno));
+      if (got <= 0) break;
+      buffer_size_ += static_cast<size_t>(got);
+    }
+  }
+  return std::string_view(buffer_.data(), buffer_size_).substr(offset - buffer_offset_, size);
+}
+
+const format::Section* DumpFile::find(format::SectionKind kind, size_t entry_size) {
+  const auto found = std::ranges::find(sections_, kind, &format::Section::kind);
+  if (found == sections_.end()) return nullptr;
+  if (found->entry_size >= entry_size) return &*found;
+  note_damage("its table of sections is damaged");
+  return nullptr;
+}
+
+void DumpFile::each_chunk(format::SectionKind kind, size_t entry_size, uint64_t limit,
+                          const std::function<void(std::string_view, size_t)>& visit) {
+  const format::Section* section = find(kind, entry_size);
+  if (section == nullptr) return;
+  const uint64_t stride = section->entry_size;
+  const uint64_t count = std::min(section->count, limit);
+  for (uint64_t first = 0; first < count; first += kChunk / stride) {
+    const uint64_t entries = std::min(kChunk / stride, count - first);
+    visit(read(section->offset + first * stride, entries * stride), stride);
+  }
+}
+
+std::optional<format::Frame> DumpFile::frame(uint32_t index) {
+  const format::Section* section = find(format::SectionKind::Frames, sizeof(format::Frame));
+  if (section == nullptr || index >= section->count) return std::nullopt;
+  const uint64_t offset = section->offset + uint64_t{index} * section->entry_size;
+  // A parent lies just below its child, so one page serves most of a stack.
+  const size_t before = offset % kPage;
+  const std::string_view bytes = read(offset - before, before + sizeof(format::Frame), kPage);
+  if (bytes.size() < before + sizeof(format::Frame)) return std::nullopt;
+  format::Frame result{};
+  std::memcpy(&result, bytes.data() + before, sizeof result);
+  return result;
+}
+
+void DumpFile::each_note(const std::function<void(NoteView&)>& visit) {
+  uint64_t seen = 0;
+  for (const format::Section& section : sections_) {
+    if (section.kind != format::SectionKind::Journal) continue;
+    for (uint64_t at = 0; at + sizeof(format::Note) <= section.count;) {
+      const size_t ahead = at == 0 ? kPage : kChunk;
+      format::Note note{};
+      const std::string_view head = read(section.offset + at, sizeof note, ahead);
+      if (head.size() < sizeof note) break;
+      std::memcpy(&note, head.data(), sizeof note);
+      if (note.size == 0) break;
+      if (note.size % 8 != 0 || note.size < sizeof note || note.size > section.count - at) {
+        if (size_ >= header_.file_size) note_damage("some of its notes are damaged");
+        break;
+      }
+      seen += note.size;
+      if (seen > kMostNoteBytes) {
+        note_damage("only its first 64 MiB of notes were read");
+        return;
+      }
+      const std::string_view whole = read(section.offset + at, note.size, ahead);
+      at += note.size;
+      if (note.kind == format::NoteKind::Unfinished) continue;
+      if (whole.size() < sizeof note + note.fixed_size) continue;
+      NoteView view{note.kind, note.time, whole.substr(sizeof note, note.fixed_size),
+                    whole.substr(sizeof note + note.fixed_size)};
+      visit(view);
+    }
+  }
+}
+
+}  // namespace cuguard::tool

@@ -1,0 +1,109 @@
+// Bounded access to the bytes of one dump. Nothing in the file is trusted. It is read, not mapped,
+// because a living process can shrink it at any moment.
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cuguard/notes.h"
+
+namespace cuguard::tool {
+
+inline constexpr uint64_t kMostFileBytes = uint64_t{2} << 30U;
+inline constexpr uint64_t kMostNoteBytes = uint64_t{64} << 20U;  ///< Of one dump, in all.
+
+/// Where a dump is: in `bytes` when they are given, else in the file at `path`.
+struct Source {
+  std::string path;
+  std::shared_ptr<const std::string> bytes;
+};
+
+/// Nothing can be saved of a file. The text says why, without the path.
+class DumpError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// One note, valid during the visit.
+struct NoteView {
+  format::NoteKind kind;
+  uint64_t time;
+  std::string_view fixed;
+  std::string_view rest;
+
+  template <typename Struct>
+  std::optional<Struct> as() const {
+    if (fixed.size() < sizeof(Struct)) return std::nullopt;
+    Struct value;
+    std::memcpy(&value, fixed.data(), sizeof value);
+    return value;
+  }
+  /// Takes the next text from `rest`; empty when there is none.
+  std::string_view next_text();
+};
+
+class DumpFile {
+ public:
+  /// Throws DumpError.
+  explicit DumpFile(const Source& source);
+
+  const format::Header& header() const { return header_; }
+  double modified_unix() const { return modified_unix_; }
+  /// What was found wrong so far.
+  const std::vector<std::string>& damage() const { return damage_; }
+
+  void each_note(const std::function<void(NoteView&)>& visit);
+
+  /// Visits the first `limit` entries of a section, free ones too.
+  template <typename Entry, typename Visit>
+  void each(format::SectionKind kind, Visit visit, uint64_t limit = UINT64_MAX) {
+    each_chunk(kind, sizeof(Entry), limit, [&](std::string_view chunk, size_t stride) {
+      for (size_t at = 0; at + stride <= chunk.size(); at += stride) {
+        Entry entry;
+        std::memcpy(&entry, chunk.data() + at, sizeof entry);
+        visit(entry);
+      }
+    });
+  }
+
+  std::optional<format::Frame> frame(uint32_t index);
+
+ private:
+  class Descriptor {
+   public:
+    Descriptor() = default;
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor();
+    int value = -1;
+  };
+
+  void open_file(const std::string& path);
+  void read_header();
+  void check_sections();
+  void note_damage(const std::string& what);
+  /// Up to `size` bytes, valid until the next call. It reads at least `ahead` from the file.
+  std::string_view read(uint64_t offset, size_t size, size_t ahead = 0);
+  const format::Section* find(format::SectionKind kind, size_t entry_size);
+  void each_chunk(format::SectionKind kind, size_t entry_size, uint64_t limit,
+                  const std::function<void(std::string_view, size_t)>& visit);
+
+  std::shared_ptr<const std::string> bytes_;
+  Descriptor descriptor_;
+  uint64_t size_ = 0;
+  double modified_unix_ = 0;
+  format::Header header_{};
+  std::vector<format::Section> sections_;
+  std::vector<std::string> damage_;
+  std::vector<char> buffer_;
+  uint64_t buffer_offset_ = 0;
+  size_t buffer_size_ = 0;
+};
+
+}  // namespace cuguard::tool

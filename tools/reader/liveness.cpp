@@ -1,0 +1,109 @@
+#include "reader/liveness.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "reader/parallel.h"
+
+namespace cuguard::tool {
+namespace {
+
+constexpr double kHeartbeatLimit = seconds(format::kHeartbeatLimitNs);
+constexpr double kMostClockError = 15 * 60;
+
+std::string first_line(const std::string& path) {
+  std::ifstream file(path);
+  std::string line;
+  std::getline(file, line);
+  return line;
+}
+
+bool is_local(const Process& process) {
+  static const std::string boot_id = first_line("/proc/sys/kernel/random/boot_id");
+  static const std::string pid_namespace = [] {
+    std::array<char, 64> link{};
+    const ssize_t size = readlink("/proc/self/ns/pid", link.data(), link.size() - 1);
+    return std::string(size > 0 ? link.data() : "");
+  }();
+  return !boot_id.empty() && process.fact(format::fact::kBootId) == boot_id &&
+         process.fact(format::fact::kPidNamespace) == pid_namespace &&
+         !process.fact(format::fact::kStartTicks).empty();
+}
+
+bool lives_here(const Process& process) {
+  const std::string line = first_line(fmt::format("/proc/{}/stat", process.header.pid));
+  std::istringstream rest(line.substr(line.rfind(')') + 1));
+  std::vector<std::string> fields(3);  // Numbered as in proc(5).
+  for (std::string field; rest >> field;) fields.push_back(field);
+  constexpr size_t kState = 3;
+  constexpr size_t kThreads = 20;
+  constexpr size_t kStartTicks = 22;
+  if (fields.size() <= kStartTicks) return false;
+  // The first thread is a zombie too when it has left the others running.
+  const bool dead = (fields[kState] == "Z" || fields[kState] == "X") && fields[kThreads] == "1";
+  return !dead && fields[kStartTicks] == process.fact(format::fact::kStartTicks);
+}
+
+/// Whether the file has moved on. If it has an ending now, `process` is read again.
+bool has_moved(Process& process) {
+  try {
+    const format::Header header = DumpFile(process.source).header();
+    if (header.ending != format::Ending::None) {
+      process = read_process(process.source);
+      return true;
+    }
+    return header.heartbeat_time != process.header.heartbeat_time;
+  } catch (const DumpError&) {
+    return false;
+  }
+}
+
+void watch_heartbeats(std::vector<Process*> doubtful) {
+  using namespace std::chrono_literals;
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::nanoseconds(format::kHeartbeatLimitNs) + 1s;
+  while (!doubtful.empty() && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(250ms);
+    for_each_index(doubtful.size(), [&](size_t index) {
+      Process& process = *doubtful[index];
+      if (has_moved(process) && process.state == State::Vanished) process.state = State::Running;
+    });
+    std::erase_if(doubtful, [](const Process* each) { return each->state != State::Vanished; });
+  }
+}
+
+}  // namespace
+
+double now_unix() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+void settle_liveness(std::span<Process> processes, bool patient) {
+  const double now = now_unix();
+  std::vector<Process*> doubtful;
+  for (Process& process : processes) {
+    if (process.state != State::Vanished) continue;
+    const double age = now - process.start_unix() - process.last_alive;
+    if (is_local(process)) {
+      if (lives_here(process)) {
+        process.state = State::Running;
+      } else {
+        has_moved(process);  // It may have ended well since it was read.
+      }
+    } else if (!patient) {
+      if (age < 3 * kHeartbeatLimit) process.state = State::Running;
+    } else if (age < kMostClockError ||
+               std::abs(now - process.modified_unix) < 3 * kHeartbeatLimit) {
+      doubtful.push_back(&process);
+    }
+  }
+  watch_heartbeats(std::move(doubtful));
+}
+
+}  // namespace cuguard::tool

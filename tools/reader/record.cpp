@@ -1,0 +1,251 @@
+#include "reader/record.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "reader/printable.h"
+
+namespace cuguard::tool {
+namespace {
+
+using format::NoteKind;
+using format::SectionKind;
+
+constexpr size_t kMostFrames = 1024;
+constexpr size_t kMostThreads = 4096;
+constexpr size_t kMostEntries = 1U << 18U;
+
+bool earlier(const Call& one, const Call& other) {
+  return std::pair(one.time, one.number) < std::pair(other.time, other.number);
+}
+
+}  // namespace
+
+DumpFile* Record::file() {
+  if (!std::exchange(opened_, true)) {
+    try {
+      file_ = std::make_unique<DumpFile>(process_.source);
+    } catch (const DumpError&) {
+      return nullptr;
+    }
+  }
+  return file_.get();
+}
+
+void Record::each_note(NoteKind kind, const std::function<void(NoteView&)>& visit) {
+  if (file() == nullptr) return;
+  file_->each_note([&](NoteView& view) {
+    if (view.kind == kind) visit(view);
+  });
+}
+
+void Record::each_call(SectionKind kind, const std::function<void(const Call&)>& visit) {
+  if (file() == nullptr) return;
+  file_->each<Call>(kind, [&](const Call& call) {
+    if (call.state != format::CallState::Empty) visit(call);
+  });
+}
+
+void Record::each_call(const std::function<void(const Call&)>& visit) {
+  each_call(SectionKind::HotCalls, visit);
+  each_call(SectionKind::RareCalls, visit);
+  each_call(SectionKind::CollectiveCalls, visit);
+}
+
+std::vector<Call> Record::last_calls(size_t limit, const std::function<bool(const Call&)>& wanted) {
+  limit = std::min(limit, kMostCalls);
+  std::vector<Call> calls;
+  const auto trim = [&] {
+    if (calls.size() <= limit) return;
+    const auto first_kept = calls.end() - static_cast<ptrdiff_t>(limit);
+    std::nth_element(calls.begin(), first_kept, calls.end(), earlier);
+    calls.erase(calls.begin(), first_kept);
+  };
+  each_call([&](const Call& call) {
+    if (wanted && !wanted(call)) return;
+    if (calls.size() >= 2 * limit) trim();
+    calls.push_back(call);
+  });
+  trim();
+  std::sort(calls.begin(), calls.end(), earlier);
+  return calls;
+}
+
+std::vector<Call> Record::open_calls() {
+  std::unordered_map<uint32_t, Call> last_of_thread;
+  each_call([&](const Call& call) {
+    if (last_of_thread.size() >= kMostEntries) return;
+    const auto [entry, added] = last_of_thread.try_emplace(call.thread, call);
+    if (earlier(entry->second, call)) entry->second = call;
+  });
+  std::vector<Call> calls;
+  for (const auto& [thread, call] : last_of_thread) {
+    if (call.state == format::CallState::Entered) calls.push_back(call);
+  }
+  std::sort(calls.begin(), calls.end(), earlier);
+  return calls;
+}
+
+const Record::Code* Record::code(uint32_t id) {
+  if (!codes_) {
+    codes_.emplace();
+    each_note(NoteKind::Code, [&](NoteView& view) {
+      const auto note = view.as<format::CodeNote>();
+      if (!note || codes_->size() >= kMostEntries) return;
+      Code& added = (*codes_)[note->id];
+      added.file = printable(view.next_text(), 1024);
+      added.name = printable(view.next_text(), 256);
+    });
+  }
+  const auto found = codes_->find(id);
+  return found == codes_->end() ? nullptr : &found->second;
+}
+
+Stack Record::stack(uint32_t native_id, uint32_t python_id) {
+  // Returns whether the chain is whole. A parent below its child rules out a loop.
+  const auto walk = [&](uint32_t index, const auto& add) {
+    for (size_t depth = 0; index != 0; ++depth) {
+      const auto frame = file() != nullptr ? file_->frame(index) : std::nullopt;
+      if (!frame || frame->parent >= index || depth == kMostFrames || !add(*frame)) return false;
+      index = frame->parent;
+    }
+    return true;
+  };
+  Stack result;
+  result.native_cut = !walk(native_id, [&](const format::Frame& frame) {
+    if (frame.value != 0) result.native.push_back({frame.value, process_.module(frame.module)});
+    return frame.value != 0;
+  });
+  result.python_cut = !walk(python_id, [&](const format::Frame& frame) {
+    const Code* found = code(static_cast<uint32_t>(frame.value >> 32U));
+    if (found == nullptr) return false;
+    result.python.push_back({found->file, static_cast<uint32_t>(frame.value), found->name});
+    return true;
+  });
+  return result;
+}
+
+Stack Record::stack(const Failure& failure) {
+  const Call& call = failure.note.call;
+  Stack result = stack(call);
+  const auto stacks = thread_stacks([&](const format::StackNote& note, double) {
+    return note.incident == failure.note.incident && note.thread == call.thread;
+  });
+  for (const ThreadStack& each : stacks) {
+    if (each.note.thread != call.thread) continue;
+    if (!each.stack.native.empty()) {
+      result.native = each.stack.native;
+      result.native_cut = each.stack.native_cut;
+    }
+    if (each.stack.python.size() > result.python.size()) {
+      result.python = each.stack.python;
+      result.python_cut = each.stack.python_cut;
+    }
+  }
+  return result;
+}
+
+ThreadStack Record::parse_stack(const format::StackNote& note, NoteView& view) const {
+  ThreadStack result{.note = note, .time = seconds(view.time)};
+  const size_t count = std::min<size_t>(note.native_count, view.rest.size() / sizeof(uint64_t));
+  for (size_t index = 0; index < std::min(count, kMostFrames); ++index) {
+    NativeFrame frame{.is_return_address = index > 0 || (note.flags & format::kExactTop) == 0};
+    std::memcpy(&frame.address, view.rest.data() + index * sizeof(uint64_t), sizeof(uint64_t));
+    for (const Module& module : process_.modules) {
+      const bool holds = frame.address >= module.note.start && frame.address < module.note.end;
+      // A module noted well after the stack may have taken the place of the right one.
+      if (holds && (frame.module == nullptr || module.time <= result.time + 1)) {
+        frame.module = &module;
+      }
+    }
+    result.stack.native.push_back(frame);
+  }
+  view.rest.remove_prefix(count * sizeof(uint64_t));
+  result.name = printable(view.next_text(), 64);
+  result.stack.python = parse_python_frames(view.next_text());
+  result.stack.native_cut = (note.flags & format::kPartial) != 0;
+  result.stack.python_cut = (note.flags & format::kPythonCut) != 0;
+  return result;
+}
+
+std::vector<ThreadStack> Record::thread_stacks(
+    const std::function<bool(const format::StackNote&, double)>& wanted) {
+  std::optional<format::StackNote> newest;
+  uint64_t newest_time = 0;
+  each_note(NoteKind::Stack, [&](const NoteView& view) {
+    const auto note = view.as<format::StackNote>();
+    if (!note || view.time < newest_time || !wanted(*note, seconds(view.time))) return;
+    newest = note;
+    newest_time = view.time;
+  });
+  std::vector<ThreadStack> stacks;
+  if (!newest) return stacks;
+  each_note(NoteKind::Stack, [&](NoteView& view) {
+    const auto note = view.as<format::StackNote>();
+    if (!note || note->incident != newest->incident || stacks.size() >= kMostThreads) return;
+    ThreadStack parsed = parse_stack(*note, view);
+    const auto same = std::ranges::find(stacks, note->thread,
+                                        [](const ThreadStack& each) { return each.note.thread; });
+    if (same == stacks.end()) {
+      stacks.push_back(std::move(parsed));
+      return;
+    }
+    // A crash writes what is safe first, and the unwound frames of the same thread later.
+    same->note.flags |= note->flags & format::kCulprit;
+    if (parsed.stack.native.size() > same->stack.native.size()) {
+      same->stack.native = std::move(parsed.stack.native);
+      same->stack.native_cut = parsed.stack.native_cut;
+    }
+    if (same->stack.python.empty()) same->stack.python = std::move(parsed.stack.python);
+  });
+  return stacks;
+}
+
+std::vector<Kernel> Record::kernels(uint32_t incident) {
+  std::map<uint32_t, std::vector<Kernel>> by_incident;
+  size_t count = 0;
+  each_note(NoteKind::Kernel, [&](NoteView& view) {
+    const auto note = view.as<format::KernelNote>();
+    if (!note || ++count > kMostFrames) return;
+    const std::string name = printable(view.next_text(), 2048);
+    by_incident[note->incident].push_back(
+        {*note, name.starts_with("_Z") ? printable(demangle(name), 2048) : name});
+  });
+  if (by_incident.empty()) return {};
+  auto& found =
+      by_incident.contains(incident) ? by_incident[incident] : by_incident.begin()->second;
+  std::ranges::sort(found, {}, [](const Kernel& each) { return each.note.age; });
+  return found;
+}
+
+std::vector<format::Thread> Record::threads() {
+  std::vector<format::Thread> result;
+  const auto keep = [&](const format::Thread& thread) {
+    if (thread.id != 0) result.push_back(thread);
+  };
+  if (file() != nullptr) file_->each<format::Thread>(SectionKind::Threads, keep, kMostThreads);
+  return result;
+}
+
+std::vector<format::Site> Record::sites() {
+  std::vector<format::Site> result;
+  const auto keep = [&](const format::Site& site) {
+    if (site.kind != format::HolderKind::Empty && site.count != 0) result.push_back(site);
+  };
+  if (file() != nullptr) file_->each<format::Site>(SectionKind::Sites, keep, kMostEntries);
+  std::ranges::sort(result, std::greater(),
+                    [](const format::Site& site) { return std::pair(site.bytes, site.count); });
+  return result;
+}
+
+std::vector<format::Sample> Record::curve() {
+  std::vector<format::Sample> result;
+  const auto keep = [&](const format::Sample& sample) {
+    if (sample.time != 0) result.push_back(sample);
+  };
+  if (file() != nullptr) file_->each<format::Sample>(SectionKind::Curve, keep, kMostEntries);
+  std::ranges::sort(result, {}, &format::Sample::time);
+  return result;
+}
+
+}  // namespace cuguard::tool

@@ -1,0 +1,84 @@
+// The bulky parts of one dump, read from its file when they are asked for: calls, stacks and the
+// memory curve. When the file has gone, they are empty.
+#pragma once
+
+#include <unordered_map>
+
+#include "reader/process.h"
+
+namespace cuguard::tool {
+
+inline constexpr size_t kMostCalls = 1U << 20U;  ///< Of one dump; the newest are kept.
+
+struct NativeFrame {
+  uint64_t address = 0;
+  const Module* module = nullptr;
+  bool is_return_address = true;
+};
+
+/// Frames are innermost first.
+struct Stack {
+  std::vector<PythonFrame> python;
+  std::vector<NativeFrame> native;
+  bool python_cut = false;
+  bool native_cut = false;
+};
+
+struct ThreadStack {
+  format::StackNote note{};
+  double time = 0;
+  std::string name;
+  Stack stack;
+};
+
+struct Kernel {
+  format::KernelNote note{};
+  std::string name;  ///< Demangled.
+};
+
+class Record {
+ public:
+  explicit Record(const Process& process) : process_(process) {}
+
+  const Process& process() const { return process_; }
+
+  /// Visits the calls of one section, or of all three, in no order.
+  void each_call(format::SectionKind kind, const std::function<void(const Call&)>& visit);
+  void each_call(const std::function<void(const Call&)>& visit);
+  /// The newest `limit` calls that `wanted` accepts, oldest first.
+  std::vector<Call> last_calls(size_t limit, const std::function<bool(const Call&)>& wanted = {});
+  /// The calls that never returned, or have not yet, oldest first.
+  std::vector<Call> open_calls();
+
+  Stack stack(uint32_t native_id, uint32_t python_id);
+  Stack stack(const Call& call) { return stack(call.native_stack, call.python_stack); }
+  /// The failing thread's whole stack where a note has it, else that of the call.
+  Stack stack(const Failure& failure);
+  /// The stacks of the newest incident that `wanted` accepts a note of.
+  std::vector<ThreadStack> thread_stacks(
+      const std::function<bool(const format::StackNote&, double time)>& wanted);
+  /// The last kernels launched before an incident, or before the first that has any; last first.
+  std::vector<Kernel> kernels(uint32_t incident);
+
+  std::vector<format::Thread> threads();
+  std::vector<format::Site> sites();    ///< Largest first.
+  std::vector<format::Sample> curve();  ///< By time.
+
+ private:
+  struct Code {
+    std::string file;
+    std::string name;
+  };
+
+  DumpFile* file();
+  void each_note(format::NoteKind kind, const std::function<void(NoteView&)>& visit);
+  const Code* code(uint32_t id);
+  ThreadStack parse_stack(const format::StackNote& note, NoteView& view) const;
+
+  const Process& process_;
+  bool opened_ = false;
+  std::unique_ptr<DumpFile> file_;
+  std::optional<std::unordered_map<uint32_t, Code>> codes_;
+};
+
+}  // namespace cuguard::tool

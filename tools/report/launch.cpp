@@ -1,0 +1,82 @@
+#include "report/launch.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cuguard/settings.h"
+#include "report/text.h"
+
+namespace cuguard {
+namespace {
+
+tool::Dumps read_launch(const std::vector<std::string>& folders, const std::string& run_id) {
+  std::vector<std::string> present;
+  for (const std::string& folder : folders) {
+    std::error_code error;
+    if (std::filesystem::exists(folder, error)) present.push_back(folder);
+  }
+  const auto wanted = [&](const tool::Process& process) {
+    return run_id.empty() || process.variable(kRunVariable) == run_id;
+  };
+  tool::Dumps dumps = tool::read_dumps(present, {.wanted = wanted});
+  // Nothing says that a file which cannot be read is of this launch.
+  dumps.problems.clear();
+  return dumps;
+}
+
+RecordedProcess describe(const tool::Process& process) {
+  RecordedProcess result{.path = process.source.path,
+                         .pid = process.header.pid,
+                         .command = std::string(process.fact(format::fact::kCommand)),
+                         .driver_version = process.header.driver_version,
+                         .facts = {process.facts.begin(), process.facts.end()}};
+  for (const tool::Device& device : process.devices)
+    result.devices.push_back(fmt::format("cuda:{} {}", device.ordinal, device.name));
+  for (const tool::Module& module : process.modules) {
+    const format::Library library = module.note.library;
+    result.modules.push_back(
+        {.path = module.path,
+         .library =
+             std::string(library == format::Library::None ? "" : tool::library_name(library)),
+         .version = tool::module_version(process, module),
+         .embeds_nccl = library == format::Library::Nccl &&
+                        !tool::base_name(module.path).starts_with("libnccl")});
+  }
+  tool::Record(process).each_call([&](const format::Call& call) {
+    ++result.calls[std::string(tool::library_name(process.function(call.function).note.library))];
+    result.calls_with_native_stack += call.native_stack != 0 ? 1 : 0;
+    result.calls_with_python_stack += call.python_stack != 0 ? 1 : 0;
+  });
+  return result;
+}
+
+}  // namespace
+
+LaunchReport report_launch(const std::vector<std::string>& folders, const std::string& run_id) {
+  tool::Dumps dumps = read_launch(folders, run_id);
+  if (dumps.processes.empty()) return {};
+  const tool::Report report(std::move(dumps), {});
+  const auto& processes = report.dumps.processes;
+  return {.processes = processes.size(),
+          .running = static_cast<size_t>(
+              std::ranges::count(processes, tool::State::Running, &tool::Process::state)),
+          .failed = is_failure(report.judgement.verdict.cause),
+          .cause = std::string(cause_id(report.judgement.verdict.cause)),
+          .text = report_text(report, {}),
+          .terminal_text = report_text(report, tool::Style::of(STDERR_FILENO)),
+          .folder = std::filesystem::path(report.run().processes[0]->source.path).parent_path()};
+}
+
+std::vector<RecordedProcess> recorded_processes(const std::vector<std::string>& folders,
+                                                const std::string& run_id) {
+  std::vector<RecordedProcess> result;
+  const tool::Dumps dumps = read_launch(folders, run_id);
+  result.reserve(dumps.processes.size());
+  for (const tool::Process& process : dumps.processes) result.push_back(describe(process));
+  return result;
+}
+
+}  // namespace cuguard

@@ -1,0 +1,84 @@
+#include "report/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace cuguard::tool {
+namespace {
+
+std::string list_text(std::string_view title, const Lines& lines, size_t most, const Style& style) {
+  if (lines.empty()) return {};
+  if (lines.size() == 1) return style.paragraph(std::string(title) + ": ", lines[0]);
+  std::string text = style.paint(Tone::Strong, std::string(title) + ":") + "\n";
+  for (size_t index = 0; index < std::min(lines.size(), most); ++index)
+    text += style.paragraph("  ", lines[index]);
+  if (lines.size() > most)
+    text += style.paragraph(
+        "  ", fmt::format("... and {} more; --json has them all.", count_text(lines.size() - most)),
+        Tone::Faint);
+  return text;
+}
+
+std::string headline_text(const Report& report, const Style& style) {
+  const Cause cause = report.judgement.verdict.cause;
+  const Tone tone =
+      is_failure(cause) ? Tone::Bad : (cause == Cause::Rescued ? Tone::Notice : Tone::Good);
+  const std::string tag = fmt::format("[{}]", cause_id(cause));
+  std::string text = style.paragraph("", report.headline(), Tone::Strong);
+  const bool fits = style.width == 0 || report.headline().size() + tag.size() + 2 <= style.width;
+  if (fits) text.replace(text.size() - 1, 1, "  ");
+  return text + style.paint(tone, tag) + "\n";
+}
+
+Lines run_lines(const Report& report) {
+  Lines lines;
+  for (size_t index = 0; index < report.runs.size(); ++index) {
+    const Run& run = report.runs[index];
+    const Finding& verdict = report.verdicts[index];
+    const Process& first = *run.processes[0];
+    lines.push_back(fmt::format("{}{:>2}  {}  {}: {}{}{}", index == report.explained ? '>' : ' ',
+                                index + 1, date_text(first, 0), run_text(run),
+                                cause_id(verdict.cause),
+                                verdict.rank ? fmt::format(" on rank {}", *verdict.rank) : "",
+                                verdict.site.empty() ? "" : " at " + verdict.site));
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string stack_text(const std::vector<StackLine>& lines, std::string_view indent,
+                       const Style& style) {
+  constexpr std::array kTones = {Tone::Strong, Tone::Plain, Tone::Faint};
+  std::string text;
+  for (const StackLine& line : lines)
+    text += style.paragraph(indent, line.text, kTones[static_cast<size_t>(line.kind)]);
+  return text;
+}
+
+std::string report_text(const Report& report, const Style& style) {
+  constexpr size_t kMostListed = 10;
+  const Finding& verdict = report.judgement.verdict;
+  std::string text = headline_text(report, style) + "\n";
+  for (const std::string& line : verdict.evidence) text += style.paragraph("  ", line);
+  text += "\n" + style.paragraph("Remedy: ", verdict.remedy);
+  text += list_text("Consequences", report.consequences, kMostListed, style);
+
+  Lines findings;
+  for (const Finding& finding : report.findings) {
+    findings.push_back(finding.summary + "." +
+                       (finding.remedy.empty() ? "" : " Remedy: " + finding.remedy));
+  }
+  text += list_text("Other findings", findings, kMostListed, style);
+  text += list_text("The record lacks", report.gaps, kMostListed, style);
+  if (report.runs.size() > 1)
+    text += "\n" + list_text("Runs (--run N explains another)", run_lines(report), SIZE_MAX, style);
+  for (const Detail& detail : report.details) {
+    text += "\n" + style.paragraph("", detail.title + ":", Tone::Strong) +
+            stack_text(detail.lines, "  ", style);
+  }
+  return text;
+}
+
+}  // namespace cuguard::tool
