@@ -59,7 +59,7 @@ enum HeaderFlag : uint32_t {
   kForkedAfterInit = 1U << 6U  ///< The driver was initialised before this process was forked.
 };
 
-/// The host's memory, renewed every second and at the end. Unknown sizes are kUnknownBytes.
+/// The host's memory, renewed twice a second and at the end. Unknown sizes are kUnknownBytes.
 struct Host {
   uint64_t time;
   uint64_t total_bytes;

@@ -78,7 +78,7 @@ enum class FunctionKind : uint8_t {
   Receive,
   GroupStart,
   GroupEnd,
-  // Calls of the kinds below appear only in a FailureNote or as an inner_function.
+  // Calls of the kinds below are recorded only when they fail.
   Query,   ///< Synchronises, copies or asks.
   Load,    ///< Loads a module or kernel, or makes a stream, an event or a graph.
   Launch,  ///< Of a kernel or a graph.

@@ -1,0 +1,41 @@
+#include "base/deadline.h"
+
+#include <sched.h>
+
+#include "base/process.h"
+#include "base/sync.h"
+
+namespace cuguard {
+namespace {
+
+struct Helper {
+  uint32_t busy;  ///< The kernel clears it, and wakes its waiters, when the thread is gone.
+  alignas(16) std::array<char, size_t{192} << 10U> stack;
+};
+
+// Static, since a process that has run out of address space may be the one to crash.
+PER_PROCESS std::array<Helper, 4> helpers{};
+
+}  // namespace
+
+bool run_with_deadline(void (*work)(void*), void* argument, uint64_t limit) {
+  constexpr uint64_t kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                              CLONE_SYSVSEM | CLONE_CHILD_CLEARTID;
+  for (Helper& helper : helpers) {
+    if (!replace(helper.busy, 0, 1)) continue;
+    long started = 0;
+    {
+      // A bus error stays open, because a record whose file was cut is repaired in its handler.
+      const BlockedSignals inherited(~BlockedSignals::bit(SIGBUS));
+      started = arch::cuguard_clone(kFlags, word(helper.stack.data()) + helper.stack.size(),
+                                    as<int>(word(&helper.busy)), work, argument);
+    }
+    if (started > 0) return wait_while(helper.busy, 1, from_now(limit));
+    store(helper.busy, 0);
+    work(argument);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace cuguard

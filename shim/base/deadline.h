@@ -1,0 +1,14 @@
+// Running work that may block for ever (a dead file server, a full pipe) with a time limit.
+// Signal-safe.
+#pragma once
+
+#include <cstdint>
+
+namespace cuguard {
+
+/// Runs `work` on a bare thread, and abandons it after `limit`. The thread shares the caller's
+/// thread-local storage, so `work` keeps to signal-safe code. Where no thread can be made, it runs
+/// in the caller.
+bool run_with_deadline(void (*work)(void*), void* argument, uint64_t limit);
+
+}  // namespace cuguard

@@ -1,0 +1,34 @@
+// Lets a thread survive a fault in a short stretch of reads that are too hot to check one by one.
+#pragma once
+
+#include <atomic>
+
+#include "base/process.h"
+#include "base/x86_64.h"
+
+namespace cuguard {
+
+inline PER_THREAD void** fault_exit = nullptr;
+
+/// Returns what `read` does, or 0 when it faulted. `read` must take no lock.
+template <typename Read>
+__attribute__((noinline)) uint64_t read_guarded(Read read) {
+  void* buffer[5];
+  if (__builtin_setjmp(buffer) != 0) {
+    fault_exit = nullptr;
+    return 0;
+  }
+  fault_exit = buffer;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const uint64_t result = read();
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  fault_exit = nullptr;
+  return result;
+}
+
+/// For the fault handler: makes the interrupted read_guarded return 0.
+inline void leave_guarded_read(ucontext_t& context) {
+  arch::divert(context, [] { __builtin_longjmp(fault_exit, 1); });
+}
+
+}  // namespace cuguard

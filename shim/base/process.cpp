@@ -1,0 +1,89 @@
+#include "base/process.h"
+
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/system.h"
+
+// From process.ld.
+extern "C" char cuguard_process_start[];
+extern "C" char cuguard_process_end[];
+
+namespace cuguard {
+
+constinit Process process;
+
+void init_process() {
+  process.pid = process_id();
+  PathPattern directory{};
+  if (sys(SYS_getcwd, directory.data(), directory.size()) > 0) {
+    process.start_directory << directory.data();
+  }
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    std::string_view value = *entry;
+    if (!value.starts_with("CUGUARD_")) continue;
+    const std::string_view name = take_until(value, '=');
+    if (const SettingProblem problem = apply_setting(process.settings, name, value)) {
+      process.setting_problems << Plain{problem.what.data()} << "; " << problem.fallback.data()
+                               << '\n';
+    }
+  }
+}
+
+void reset_after_fork() {
+  const size_t size = word(cuguard_process_end) - word(cuguard_process_start);
+  if (sys(SYS_madvise, cuguard_process_start, size, MADV_DONTNEED) != 0) {
+    sys(SYS_mmap, cuguard_process_start, size, PROT_READ | PROT_WRITE,
+        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  }
+  process.pid = process_id();
+  process.forked = true;
+}
+
+bool in_borrowed_process() { return process_id() != process.pid; }
+
+std::string_view environment_value(std::string_view name) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    std::string_view value = *entry;
+    if (take_until(value, '=') == name) return value;
+  }
+  return {};
+}
+
+std::string_view launcher_rank() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",
+                           "JOB_COMPLETION_INDEX"}) {
+    const std::string_view value = environment_value(name);
+    if (!value.empty() && value.size() < 10 &&
+        value.find_first_not_of("0123456789") == std::string_view::npos) {
+      return value;
+    }
+  }
+  return {};
+}
+
+Text<72> host_name() {
+  utsname names{};
+  sys(SYS_uname, &names);
+  return Text<72>() << names.nodename;
+}
+
+bool expand_path(const PathPattern& pattern, Path& result) {
+  constexpr std::array<const char*, 1> kNoVariables{};
+  const char* const* variables = environ != nullptr ? environ : kNoVariables.data();
+  const Text<72> host = host_name();
+  PathPattern expanded{};
+  if (!expand_pattern(pattern, {host.view(), job_id(variables), process.pid, variables},
+                      expanded)) {
+    return false;
+  }
+  result.cut();
+  if (expanded[0] != '/' && !process.start_directory.empty()) {
+    result << process.start_directory.view() << '/';
+  }
+  result << expanded.data();
+  return true;
+}
+
+}  // namespace cuguard

@@ -1,0 +1,52 @@
+// What holds for the whole process: its settings, and the state that a forked child starts without.
+#pragma once
+
+#include <string_view>
+
+#include "base/text.h"
+#include "cuguard/settings.h"
+
+#define CUGUARD_QUOTE(token) #token
+#define CUGUARD_QUOTE_VALUE(macro) CUGUARD_QUOTE(macro)
+
+/// Marks a variable that is all zeroes at the start, and again in each forked child. Each has a
+/// section of its own, because an inline variable cannot share one.
+#define PER_PROCESS \
+  constinit __attribute__((section(".bss.cuguard_process." CUGUARD_QUOTE_VALUE(__COUNTER__))))
+/// This model reaches the variable with no call, and never allocates.
+#define PER_THREAD constinit thread_local __attribute__((tls_model("initial-exec")))
+
+namespace cuguard {
+
+struct Process {
+  Settings settings;
+  Path start_directory;
+  Text<4096> setting_problems;  ///< A line each. They are printed at the first wrapped call.
+  uint32_t pid = 0;
+  bool forked = false;
+};
+
+extern constinit Process process;
+
+/// Reads the settings and the working directory.
+void init_process();
+
+/// Zeroes every PER_PROCESS variable.
+void reset_after_fork();
+
+/// True in a child of vfork or of a raw clone, which must leave its parent's state alone.
+bool in_borrowed_process();
+
+/// Empty when the variable is not set. Signal-safe.
+std::string_view environment_value(std::string_view name);
+
+/// The rank that the launcher gave this process, or empty. Signal-safe.
+std::string_view launcher_rank();
+
+/// Signal-safe.
+Text<72> host_name();
+
+/// Expands a pattern of the settings to an absolute path. Signal-safe.
+bool expand_path(const PathPattern& pattern, Path& result);
+
+}  // namespace cuguard

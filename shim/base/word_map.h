@@ -1,0 +1,68 @@
+// A fixed-size map from word to word that needs no lock. Keys are never removed, and the value 0
+// means "absent". All zeroes is the empty map. Signal-safe.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "base/sync.h"
+
+namespace cuguard {
+
+/// Combines two words into a hash. Tables keyed by it trust that 64 bits do not collide.
+inline uint64_t mix(uint64_t a, uint64_t b) {
+  const __uint128_t product = __uint128_t{a ^ 0x9e3779b97f4a7c15U} * (b ^ 0xd6e8feb86659fd93U);
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
+}
+
+inline uint64_t hash_bytes(std::string_view bytes, uint64_t hash = 0) {
+  for (const char byte : bytes) hash = mix(hash, static_cast<unsigned char>(byte));
+  return hash;
+}
+
+template <unsigned Bits>
+class WordMap {
+ public:
+  uint64_t find(uint64_t key) const {
+    for (size_t step = 0, index = home(key); step < kMostSteps; ++step, ++index) {
+      const Entry& entry = entries_[index % kSize];
+      const uint64_t held = load(entry.key);
+      if (held == key) return load(entry.value);
+      if (held == 0) break;
+    }
+    return 0;
+  }
+
+  /// False when the map has no room for the key, or the key is 0.
+  bool set(uint64_t key, uint64_t value) {
+    for (size_t step = 0, index = home(key); key != 0 && step < kMostSteps; ++step, ++index) {
+      Entry& entry = entries_[index % kSize];
+      if (load(entry.key) == 0) replace(entry.key, 0, key);
+      if (load(entry.key) == key) {
+        store(entry.value, value);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void forget_values() {
+    for (Entry& entry : entries_) {
+      if (load(entry.value) != 0) store(entry.value, 0);
+    }
+  }
+
+ private:
+  static constexpr size_t kSize = size_t{1} << Bits;
+  static constexpr size_t kMostSteps = 128;
+  struct Entry {
+    uint64_t key;
+    uint64_t value;
+  };
+
+  static size_t home(uint64_t key) { return key * 0x9e3779b97f4a7c15U >> (64 - Bits); }
+
+  std::array<Entry, kSize> entries_{};
+};
+
+}  // namespace cuguard

@@ -1,0 +1,130 @@
+// The routines that x86_64.h declares, and the dlsym hook, which must not have a frame.
+
+.macro begin name
+  .section .text.\name, "ax"
+  .balign 16
+  .globl \name
+  .hidden \name
+  .type \name, @function
+\name:
+  .cfi_startproc
+.endm
+
+.macro end name
+  .cfi_endproc
+  .size \name, . - \name
+.endm
+
+// Every stub jumps here with its index in r11. Builds an arch::Entry.
+begin cuguard_enter
+  push %rbp
+  .cfi_adjust_cfa_offset 8
+  .cfi_offset %rbp, -16
+  sub $48, %rsp
+  .cfi_adjust_cfa_offset 48
+  mov %rdi, (%rsp)
+  mov %rsi, 8(%rsp)
+  mov %rdx, 16(%rsp)
+  mov %rcx, 24(%rsp)
+  mov %r8, 32(%rsp)
+  mov %r9, 40(%rsp)
+  mov %r11d, %edi
+  mov %rsp, %rsi
+  call cuguard_dispatch
+  add $56, %rsp
+  .cfi_adjust_cfa_offset -56
+  .cfi_restore %rbp
+  ret
+end cuguard_enter
+
+begin cuguard_bound_stubs
+  .set index, 512  // kFirstBoundIndex
+  .rept 2048       // kBoundStubs
+  .balign 16
+  movl $index, %r11d
+  jmp cuguard_enter
+  .set index, index + 1
+  .endr
+end cuguard_bound_stubs
+
+// (function, entry, stack_words)
+begin cuguard_forward
+  push %rbp
+  .cfi_adjust_cfa_offset 8
+  .cfi_offset %rbp, -16
+  mov %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  mov %rdi, %r11
+  mov %rsi, %r10
+  test $1, %dl
+  jz 1f
+  push %rax  // Keeps the stack 16-aligned at the call.
+1:
+  push 56(%r10, %rdx, 8)
+  dec %rdx
+  jnz 1b
+  mov (%r10), %rdi
+  mov 8(%r10), %rsi
+  mov 16(%r10), %rdx
+  mov 24(%r10), %rcx
+  mov 32(%r10), %r8
+  mov 40(%r10), %r9
+  call *%r11
+  leave
+  .cfi_def_cfa %rsp, 8
+  .cfi_restore %rbp
+  ret
+end cuguard_forward
+
+// (flags, stack_top, tid, run, argument)
+begin cuguard_clone
+  .cfi_undefined %rip
+  sub $16, %rsi
+  mov %rcx, (%rsi)
+  mov %r8, 8(%rsi)
+  mov %rdx, %r10
+  mov $56, %eax  // clone
+  syscall
+  test %rax, %rax
+  jz 1f
+  ret
+1:
+  xor %ebp, %ebp
+  pop %rax
+  pop %rdi
+  call *%rax
+  xor %edi, %edi
+  mov $60, %eax  // exit, of this thread alone
+  syscall
+end cuguard_clone
+
+// (signal, info, context, handler). The frame's return address lies just below its context.
+begin cuguard_enter_handler
+  lea -8(%rdx), %rsp
+  jmp *%rcx
+end cuguard_enter_handler
+
+// glibc reads the meaning of RTLD_NEXT and RTLD_DEFAULT from dlsym's return address, so this asks
+// cuguard_route_dlsym where to go and jumps there with the caller's return address in place.
+  .section .text.dlsym, "ax"
+  .globl dlsym
+  .type dlsym, @function
+dlsym:
+  .cfi_startproc
+  push %rdi
+  .cfi_adjust_cfa_offset 8
+  push %rsi
+  .cfi_adjust_cfa_offset 8
+  push %rax
+  .cfi_adjust_cfa_offset 8
+  call cuguard_route_dlsym
+  pop %rsi
+  .cfi_adjust_cfa_offset -8
+  pop %rsi
+  .cfi_adjust_cfa_offset -8
+  pop %rdi
+  .cfi_adjust_cfa_offset -8
+  jmp *%rax
+end dlsym
+
+  .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,176 @@
+// All that the shim knows about x86-64: registers, system calls, the calling convention and signal
+// frames. The routines declared here are in x86_64.S. Signal-safe.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+
+#ifndef __x86_64__
+#error "cuguard supports x86-64 only: port base/x86_64.h and base/x86_64.S"
+#endif
+
+namespace cuguard {
+
+using Word = uintptr_t;
+
+template <typename T>
+T* as(Word address) {
+  return reinterpret_cast<T*>(address);
+}
+
+template <typename T>
+Word word(T* pointer) {
+  return reinterpret_cast<Word>(pointer);
+}
+
+namespace arch {
+
+inline constexpr size_t kPageSize = 4096;
+inline constexpr size_t kRedZone = 128;
+inline constexpr unsigned kDwarfFramePointer = 6;
+inline constexpr unsigned kDwarfStackPointer = 7;
+inline constexpr unsigned kDwarfReturnAddress = 16;
+inline constexpr size_t kRegisterArguments = 6;
+inline constexpr size_t kPthreadTidOffset = 0x2d0;
+inline constexpr const char* kFirstDlsymVersion = "GLIBC_2.2.5";
+
+/// What is needed to unwind from a point. `fp` is 0 when it is not known.
+struct Registers {
+  Word pc;
+  Word sp;
+  Word fp;
+};
+
+/// A hooked call's arguments, as the entry stub lays them out below the caller's stack arguments.
+struct Entry {
+  std::array<Word, kRegisterArguments> registers;
+  Word frame_pointer;
+  Word return_address;
+
+  Word stack_arguments() const { return word(this) + sizeof(Entry); }
+  Registers caller() const { return {return_address, stack_arguments(), frame_pointer}; }
+  __attribute__((no_sanitize("address"))) Word argument(size_t index) const {
+    return index < kRegisterArguments ? registers[index]
+                                      : as<Word>(stack_arguments())[index - kRegisterArguments];
+  }
+};
+
+inline Registers registers_of(const ucontext_t& context) {
+  const auto& saved = context.uc_mcontext.gregs;
+  return {Word(saved[REG_RIP]), Word(saved[REG_RSP]), Word(saved[REG_RBP])};
+}
+
+__attribute__((always_inline)) inline Registers here() {
+  Registers now{};
+  asm volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
+               : "=a"(now.pc), "=c"(now.sp), "=d"(now.fp));
+  return now;
+}
+
+/// Where the kernel's signal frame keeps these, from its ucontext.
+inline constexpr size_t kSavedPc = offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]);
+inline constexpr size_t kSavedSp = offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);
+inline constexpr size_t kSavedFp = offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP]);
+inline constexpr size_t kSavedSiginfo = 304;
+
+/// Makes an interrupted thread go on in `function`, which must not return.
+inline void divert(ucontext_t& context, void (*function)()) {
+  auto& saved = context.uc_mcontext.gregs;
+  saved[REG_RSP] = ((saved[REG_RSP] - greg_t{kRedZone}) & ~greg_t{15}) - 8;
+  saved[REG_RIP] = greg_t(word(function));
+}
+
+/// The kernel's struct for rt_sigaction.
+struct KernelAction {
+  Word handler;
+  uint64_t flags;
+  Word restorer;
+  uint64_t mask;
+};
+
+/// Whether the 8 bytes before an address end in a call instruction.
+inline bool ends_in_call(const std::array<uint8_t, 8>& code) {
+  if (code[3] == 0xe8) return true;
+  for (const size_t length : {2U, 3U, 4U, 6U, 7U}) {
+    if (code[8 - length] == 0xff && (code[9 - length] & 0x38U) == 0x10) return true;
+  }
+  return false;
+}
+
+inline uint64_t ticks() { return __builtin_ia32_rdtsc(); }
+
+/// Returns -errno on failure. It leaves errno alone and is no cancellation point.
+inline long system_call(long number, Word a, Word b, Word c, Word d, Word e, Word f) {
+  register Word r10 asm("r10") = d;
+  register Word r8 asm("r8") = e;
+  register Word r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+using SignalHandler = void (*)(int, siginfo_t*, void*);
+
+extern "C" {
+Word cuguard_forward(Word function, const Entry* entry, size_t stack_words);
+long cuguard_clone(uint64_t flags, Word stack_top, int* tid, void (*run)(void*), void* argument);
+[[noreturn]] void cuguard_enter_handler(int signal, Word info, Word context, SignalHandler handler);
+extern const char cuguard_bound_stubs[];
+}
+
+/// Calls `function` with the arguments of a hooked call.
+inline Word forward(Word function, const Entry& entry, size_t words) {
+  if (words > kRegisterArguments) {
+    return cuguard_forward(function, &entry, words - kRegisterArguments);
+  }
+  const auto& r = entry.registers;
+  return as<Word(Word, Word, Word, Word, Word, Word)>(function)(r[0], r[1], r[2], r[3], r[4], r[5]);
+}
+
+/// A signal frame that the kernel built on the alternate stack, and where it would lie on the stack
+/// of the interrupted code.
+struct FrameMove {
+  Word from;
+  Word to;
+  size_t size;
+};
+
+inline FrameMove plan_frame_move(const ucontext_t& context) {
+  const Word from = word(&context) - sizeof(Word);
+  const size_t size = word(context.uc_stack.ss_sp) + context.uc_stack.ss_size - from;
+  const Word below = registers_of(context).sp - kRedZone - size - 64;
+  return {from, (below & ~Word{63}) + from % 64, size};  // The saved vector state is 64-aligned.
+}
+
+/// Runs `handler` on the moved frame, as if the kernel had put it there.
+[[noreturn]] inline void enter_moved_frame(const FrameMove& move, int signal,
+                                           SignalHandler handler) {
+  auto* context = as<ucontext_t>(move.to + sizeof(Word));
+  auto& state = context->uc_mcontext.fpregs;
+  if (state != nullptr) state = as<_libc_fpstate>(word(state) - move.from + move.to);
+  cuguard_enter_handler(signal, word(context) + kSavedSiginfo, word(context), handler);
+}
+
+/// Stubs that are bound at run time reach cuguard_dispatch with an index from kFirstBoundIndex.
+inline constexpr uint32_t kFirstBoundIndex = 512;
+inline constexpr uint32_t kBoundStubs = 2048;
+inline constexpr size_t kStubSize = 16;
+
+inline Word bound_stub(uint32_t number) { return word(cuguard_bound_stubs) + number * kStubSize; }
+
+}  // namespace arch
+}  // namespace cuguard
+
+/// Assembly that exports `name`. The nth use reaches cuguard_dispatch with index n.
+#define CUGUARD_FIRST_STUB ".pushsection .text.cuguard_stubs,\"ax\"\n.set stub_index, 0\n"
+#define CUGUARD_EXPORT_STUB(name)                                                 \
+  ".balign 16\n.globl " #name "\n.type " #name ", @function\n" #name              \
+  ":\n.cfi_startproc\nmovl $stub_index, %r11d\njmp cuguard_enter\n.cfi_endproc\n" \
+  ".size " #name ", . - " #name "\n.set stub_index, stub_index + 1\n"
+#define CUGUARD_LAST_STUB ".popsection\n"

@@ -1,0 +1,112 @@
+// Which context and device a thread is on, and borrowing another context without creating one.
+#pragma once
+
+#include "base/process.h"
+#include "cuguard/format.h"
+#include "driver/driver.h"
+
+namespace cuguard::driver {
+
+inline constexpr int kMaxDevices = 64;
+
+struct Place {
+  CUcontext context = nullptr;
+  int device = format::kNoDevice;
+};
+
+/// Rises when a context ends, since the next one may get its address.
+inline constinit uint32_t context_epoch = 0;
+inline PER_THREAD Place last_place;
+inline PER_THREAD uint32_t last_place_epoch = 0;
+
+inline Place current_place() {
+  CUcontext context = nullptr;
+  if (api().get_context(&context) != CUDA_SUCCESS || context == nullptr) return {};
+  const uint32_t epoch = load(context_epoch);
+  if (context != last_place.context || epoch != last_place_epoch) {
+    CUdevice device = 0;
+    if (api().context_device(&device) != CUDA_SUCCESS || device < 0 || device >= kMaxDevices) {
+      return {context, format::kNoDevice};
+    }
+    last_place = {context, device};
+    last_place_epoch = epoch;
+  }
+  return last_place;
+}
+
+/// Makes a context current for a scope.
+class InContext {
+ public:
+  explicit InContext(CUcontext context) { enter(context); }
+
+  /// The current context if it is on `device`, or else the device's primary one if that exists.
+  explicit InContext(int device) {
+    if (const Place place = current_place(); place.device == device) {
+      context_ = place.context;
+      return;
+    }
+    unsigned flags = 0;
+    int active = 0;
+    CUcontext primary = nullptr;
+    if (api().primary_state(device, &flags, &active) == CUDA_SUCCESS && active != 0 &&
+        api().retain_primary(&primary, device) == CUDA_SUCCESS) {
+      retained_ = device;
+      enter(primary);
+    }
+  }
+
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext() {
+    if (pushed_) api().pop_context(&context_);
+    if (retained_ != format::kNoDevice) api().release_primary(retained_);
+  }
+
+  /// Null when there is none to use.
+  CUcontext get() const { return context_; }
+
+ private:
+  void enter(CUcontext context) {
+    CUcontext current = nullptr;
+    if (context == nullptr || api().get_context(&current) != CUDA_SUCCESS) return;
+    pushed_ = current != context && api().push_context(context) == CUDA_SUCCESS;
+    if (pushed_ || current == context) context_ = context;
+  }
+
+  CUcontext context_ = nullptr;
+  bool pushed_ = false;
+  int retained_ = format::kNoDevice;
+};
+
+/// For a scope, keeps this thread's calls from breaking another thread's stream capture.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() : exchanged_(api().exchange_capture_mode(&mode_) == CUDA_SUCCESS) {}
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() {
+    if (exchanged_) api().exchange_capture_mode(&mode_);
+  }
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool exchanged_;
+};
+
+inline bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return api().is_capturing(stream, &status) == CUDA_SUCCESS &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/// The driver's sticky error, its refusal to work at all, or 0 for a sound context.
+inline CUresult context_error() {
+  CUcontext context = nullptr;
+  const CUresult status = api().get_context(&context);
+  if (status != CUDA_SUCCESS || context == nullptr) return status;
+  size_t free = 0;
+  size_t total = 0;
+  return api().memory_info(&free, &total);
+}
+
+}  // namespace cuguard::driver

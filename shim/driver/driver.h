@@ -1,0 +1,60 @@
+// The driver's real functions, for the shim's own calls. The shim never loads or initialises the
+// driver, and never calls the runtime, whose last error belongs to the job.
+#pragma once
+
+#include <cuda.h>
+
+#include "base/sync.h"
+
+namespace cuguard::driver {
+
+/// A function that the driver lacks, or a driver that is not loaded, gives kMissing.
+inline constexpr CUresult kMissing = CUDA_ERROR_NOT_FOUND;
+
+template <typename... Arguments>
+struct Function {
+  CUresult (*pointer)(Arguments...);
+  CUresult operator()(Arguments... arguments) const {
+    return pointer != nullptr ? pointer(arguments...) : kMissing;
+  }
+};
+
+struct Api {
+  Function<int*> driver_version;
+  Function<CUcontext*> get_context;
+  Function<CUcontext> set_context;
+  Function<CUcontext> push_context;
+  Function<CUcontext*> pop_context;
+  Function<CUdevice*> context_device;
+  Function<size_t*, size_t*> memory_info;
+  Function<char*, int, CUdevice> device_name;
+  Function<CUuuid*, CUdevice> device_uuid;
+  Function<char*, int, CUdevice> device_pci_address;
+  Function<int*, CUdevice_attribute, CUdevice> device_attribute;
+  Function<CUdevice, unsigned*, int*> primary_state;
+  Function<CUcontext*, CUdevice> retain_primary;
+  Function<CUdevice> release_primary;
+  Function<CUstream, CUstreamCaptureStatus*> is_capturing;
+  Function<CUstream, CUcontext*> stream_context;
+  Function<CUstreamCaptureMode*> exchange_capture_mode;
+  Function<CUevent*, unsigned> create_event;
+  Function<CUevent, CUstream> record_event;
+  Function<CUevent> query_event;
+  Function<CUevent> destroy_event;
+  Function<CUmemoryPool*, CUdevice> device_pool;
+  Function<CUmemoryPool, CUmemPool_attribute, void*> pool_attribute;
+  Function<CUmemoryPool, size_t> trim_pool;
+  Function<const char**, void*> function_name;
+  Function<const char**, void*> kernel_name;
+  Function<unsigned*, char*, size_t*, unsigned> dump_log;
+};
+
+inline constinit const Api* loaded_api = nullptr;
+const Api& find_api();
+
+inline const Api& api() {
+  const Api* known = load(loaded_api);
+  return known != nullptr ? *known : find_api();
+}
+
+}  // namespace cuguard::driver
