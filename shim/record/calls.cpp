@@ -1,0 +1,112 @@
+#include "record/calls.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+
+namespace cuguard::record {
+namespace {
+
+constexpr size_t kMostBlocks = kMostRecordSize / 4 / (kBlockCalls * sizeof(Call));
+/// A thread that has made this many calls takes several blocks at a time, to touch the shared
+/// cursor less often.
+constexpr uint64_t kBusyThreadCalls = 1024;
+constexpr size_t kBusyThreadBlocks = 8;
+
+struct Blocks {
+  alignas(64) uint64_t cursor;
+  alignas(64) std::array<bool, kMostBlocks> held;
+};
+
+struct Hold {
+  uint32_t first;
+  uint32_t count;
+};
+
+PER_PROCESS std::array<Blocks, kRings> rings{};
+PER_PROCESS std::array<Whereabouts, kMaxThreads> whereabouts{};
+PER_PROCESS uint32_t living_threads = 0;
+PER_THREAD std::array<Hold, kRings> holds{};
+constinit pthread_key_t exit_key = 0;
+constinit pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
+constinit bool has_exit_key = false;
+
+void release(size_t ring) {
+  if (writer.blocks[ring].end == nullptr) return;
+  for (uint32_t index = 0; index < holds[ring].count; ++index) {
+    store(rings[ring].held[holds[ring].first + index], false);
+  }
+  writer.blocks[ring] = {};
+}
+
+void leave(void* /*value*/) {
+  if (writer.thread == 0) return;
+  for (size_t ring = 0; ring < kRings; ++ring) release(ring);
+  if (writer.slot != nullptr) store(writer.slot->id, 0);
+  add(living_threads, UINT32_MAX);
+  writer.slot = nullptr;
+  writer.whereabouts = nullptr;
+  writer.thread = 0;
+}
+
+}  // namespace
+
+void join() {
+  writer.thread = thread_id();
+  add(living_threads, 1);
+  pthread_once(&exit_key_once, [] { has_exit_key = pthread_key_create(&exit_key, leave) == 0; });
+  if (has_exit_key) pthread_setspecific(exit_key, &writer);
+  const std::span<Thread> threads = entries<Thread>(Part::Threads);
+  for (size_t index = 0; index < threads.size(); ++index) {
+    if (load(threads[index].id) == 0 && replace(threads[index].id, 0, writer.thread)) {
+      writer.slot = &threads[index];
+      writer.whereabouts = &whereabouts[index];
+      store(writer.slot->inner_function, 0);
+      store(writer.whereabouts->entry, nullptr);
+      sys(SYS_prctl, PR_GET_NAME, writer.slot->name.data());
+      return;
+    }
+  }
+}
+
+Call* take_block(Ring ring) {
+  const auto index = static_cast<size_t>(ring);
+  const std::span<Call> calls = entries<Call>(part_of(ring));
+  const size_t blocks = std::min(calls.size() / kBlockCalls, kMostBlocks);
+  const bool is_busy = ring == Ring::Hot && writer.calls > kBusyThreadCalls &&
+                       load(living_threads) * kBusyThreadBlocks * 2 <= blocks;
+  const size_t wanted = is_busy ? kBusyThreadBlocks : 1;
+
+  for (size_t tried = 0; tried < blocks; tried += wanted) {
+    const size_t start = (add(rings[index].cursor, wanted) - wanted) % blocks;
+    Hold hold{};
+    // The first free stretch among the wanted blocks.
+    for (size_t block = start; block < std::min(start + wanted, blocks); ++block) {
+      if (replace(rings[index].held[block], false, true)) {
+        if (hold.count++ == 0) hold.first = static_cast<uint32_t>(block);
+      } else if (hold.count > 0) {
+        break;
+      }
+    }
+    if (hold.count == 0) continue;
+    release(index);
+    holds[index] = hold;
+    Call* first = &calls[hold.first * kBlockCalls];
+    Call* end = first + hold.count * kBlockCalls;
+    // All at once, so that what is left of an older thread's calls has no gap in it.
+    for (Call* call = first; call != end; ++call) store(call->state, CallState::Empty);
+    writer.blocks[index] = {first, end};
+    return first;
+  }
+  add(header().dropped_calls, 1);
+  return nullptr;
+}
+
+const arch::Entry* entry_of_thread(uint32_t thread) {
+  const std::span<Thread> threads = entries<Thread>(Part::Threads);
+  for (size_t index = 0; index < threads.size(); ++index) {
+    if (load(threads[index].id) == thread) return load(whereabouts[index].entry);
+  }
+  return nullptr;
+}
+
+}  // namespace cuguard::record

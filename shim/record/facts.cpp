@@ -1,0 +1,135 @@
+#include "record/facts.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "record/journal.h"
+#include "record/secrets.h"
+
+namespace cuguard::record {
+namespace {
+
+// clang-format off
+constexpr std::array kKeptVariables = {
+    "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
+    "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT",
+    "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_RESTART_COUNT",
+    "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID",
+    "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_MCA_ess_base_jobid",
+    "PMIX_NAMESPACE", "PMIX_RANK", "PMI_RANK", "PMI_SIZE", "PMI_JOBID",
+    "JOB_COMPLETION_INDEX", "PBS_JOBID", "LSB_JOBID", "JOB_ID",
+    "CUDA_VISIBLE_DEVICES", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING",
+    "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF",
+    "XLA_PYTHON_CLIENT_ALLOCATOR", "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_PREALLOCATE",
+    "NCCL_SOCKET_IFNAME", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL",
+    "NCCL_SHM_DISABLE", "NCCL_NET", "NCCL_DEBUG", "NCCL_HOSTID",
+    "CUGUARD_RESERVE", "CUGUARD_RESCUE", "CUGUARD_DIR", "CUGUARD_LOG", "CUGUARD_LOG_FILE",
+    "CUGUARD_HANG_AFTER", "CUGUARD_RECORD_SIZE", "CUGUARD_ENABLE", "CUGUARD_RUN_ID"};
+// clang-format on
+
+constexpr size_t kMostAncestors = 16;
+
+PER_PROCESS Text<4096> long_value;
+
+std::string_view first_set(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const std::string_view value = environment_value(name); !value.empty()) return value;
+  }
+  return {};
+}
+
+struct Stat {
+  Text<32> name;
+  uint64_t parent = 0;
+  uint64_t start_ticks = 0;
+};
+
+Stat read_stat(const char* path) {
+  std::array<char, 768> buffer{};
+  std::string_view line = read_file(path, buffer);
+  const size_t name_end = line.rfind(')');
+  Stat stat;
+  if (name_end == std::string_view::npos) return stat;
+  stat.name << Plain{after({line.data(), name_end}, line.find('(') + 1)};
+  line = after(line, name_end + 2);
+  stat.parent = parse_number(field(line, 1));
+  stat.start_ticks = parse_number(field(line, 19));
+  return stat;
+}
+
+bool is_preloaded(uint64_t pid) {
+  bool found = false;
+  for_each_piece((Text<48>() << "/proc/" << pid << "/environ").c_str(), '\0', [&](auto variable) {
+    found = variable.starts_with("LD_PRELOAD=") && contains(variable, "cuguard");
+    return !found;
+  });
+  return found;
+}
+
+void write_lineage() {
+  Stat stat = read_stat("/proc/self/stat");
+  add_fact(fact::kStartTicks, (Text<24>() << stat.start_ticks).view());
+  long_value.cut();
+  for (size_t depth = 0; depth < kMostAncestors && stat.parent != 0; ++depth) {
+    const uint64_t pid = stat.parent;
+    stat = read_stat((Text<48>() << "/proc/" << pid << "/stat").c_str());
+    if (stat.name.empty()) break;
+    long_value << pid << ' ' << stat.start_ticks << (is_preloaded(pid) ? " 1 " : " 0 ")
+               << stat.name.view() << '\n';
+  }
+  add_fact(fact::kAncestors, long_value.view());
+}
+
+void write_command() {
+  long_value.cut();
+  SecretMask mask;
+  for_each_piece("/proc/self/cmdline", '\0', [&](std::string_view argument) {
+    if (!long_value.empty()) long_value << ' ';
+    mask.append(argument, long_value);
+    return long_value.room() > 0;
+  });
+  add_fact(fact::kCommand, long_value.view());
+}
+
+void write_launch() {
+  add_fact(fact::kRank, launcher_rank());
+  add_fact(fact::kWorldSize,
+           first_set({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}));
+  if (environ != nullptr) add_fact(fact::kJobId, job_id(environ));
+  add_fact(fact::kRestartCount, first_set({"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"}));
+  for (const char* name : kKeptVariables) {
+    const std::string_view value = environment_value(name);
+    const Text<64> key = Text<64>() << fact::kEnvironmentPrefix << name;
+    // An empty CUDA_VISIBLE_DEVICES hides every GPU, so "set but empty" is kept too.
+    if (value.data() != nullptr) {
+      append(Journal::Facts, NoteKind::Fact, {}, {},
+             {key.view(), (long_value.cut() << value).view()});
+    }
+  }
+}
+
+}  // namespace
+
+void write_process_facts() {
+  add_fact(fact::kShimVersion, CUGUARD_VERSION);
+  add_fact(fact::kHost, host_name().view());
+  add_fact(fact::kDirectory, process.start_directory.view());
+  write_command();
+  write_launch();
+  write_lineage();
+
+  std::array<char, 64> buffer{};
+  std::string_view boot_id = read_file("/proc/sys/kernel/random/boot_id", buffer);
+  add_fact(fact::kBootId, take_until(boot_id, '\n'));
+  Text<64> text;
+  append_link_target("/proc/self/ns/pid", text);
+  add_fact(fact::kPidNamespace, text.view());
+
+  if (rlimit limit{}; sys(SYS_getrlimit, RLIMIT_MEMLOCK, &limit) == 0) {
+    text.cut() << limit.rlim_cur;
+    add_fact(fact::kMemlockLimit, limit.rlim_cur == RLIM_INFINITY ? "unlimited" : text.view());
+  }
+}
+
+}  // namespace cuguard::record

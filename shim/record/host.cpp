@@ -1,0 +1,136 @@
+#include "record/host.h"
+
+#include "base/files.h"
+#include "record/journal.h"
+
+namespace cuguard::record {
+namespace {
+
+struct CgroupFiles {
+  const char* limit;
+  const char* usage;
+  const char* events;
+  std::array<const char*, 2> cache_keys;
+};
+
+constexpr CgroupFiles kVersion1 = {"memory.limit_in_bytes",
+                                   "memory.usage_in_bytes",
+                                   "memory.oom_control",
+                                   {"total_inactive_file ", "total_active_file "}};
+constexpr CgroupFiles kVersion2 = {
+    "memory.max", "memory.current", "memory.events", {"inactive_file ", "active_file "}};
+
+/// Version 1 writes "no limit" as a huge number.
+constexpr uint64_t kNoLimit = uint64_t{1} << 60U;
+
+struct Sampler {
+  Mutex mutex;
+  Once searched;
+  const CgroupFiles* files;  ///< Null when no cgroup limits this process.
+  Text<1024> folder;
+  std::array<char, 8192> buffer;
+};
+
+PER_PROCESS Sampler sampler{};
+
+/// The number after `key` at the start of a line.
+uint64_t value_of(std::string_view text, std::string_view key) {
+  while (!text.empty()) {
+    const std::string_view line = take_until(text, '\n');
+    if (line.starts_with(key)) return parse_number(after(line, key.size()), kUnknownBytes);
+  }
+  return kUnknownBytes;
+}
+
+uint64_t scaled(uint64_t value, uint64_t unit) {
+  return value == kUnknownBytes ? value : value * unit;
+}
+
+std::string_view read_in(std::string_view folder, const char* name) {
+  return read_file((Text<1100>() << folder << '/' << name).c_str(), sampler.buffer);
+}
+
+/// Walks from the process's cgroup up to the mount's root, and keeps the tightest limit.
+void search_mount(std::string_view mount, std::string_view group, const CgroupFiles& files) {
+  const std::string_view root = field(mount, 3);
+  const std::string_view mount_point = field(mount, 4);
+  if (root != "/") group = group.starts_with(root) ? after(group, root.size()) : "";
+  Text<1024> folder;
+  folder << mount_point << (group == "/" ? "" : group);
+  for (uint64_t tightest = kNoLimit;; folder.cut(folder.view().rfind('/'))) {
+    if (const uint64_t limit = parse_number(read_in(folder.view(), files.limit), kNoLimit);
+        limit < kNoLimit && limit <= tightest) {
+      tightest = limit;
+      sampler.files = &files;
+      sampler.folder = folder;
+    }
+    if (folder.size() <= mount_point.size()) return;
+  }
+}
+
+void find_cgroup() {
+  Text<512> group;
+  bool is_version_1 = false;
+  for_each_piece("/proc/self/cgroup", '\n', [&](std::string_view line) {
+    take_until(line, ':');
+    const std::string_view controllers = take_until(line, ':');
+    is_version_1 = contains(controllers, "memory");
+    if (is_version_1 || controllers.empty()) group.cut() << line;
+    return !is_version_1;
+  });
+  for_each_piece("/proc/self/mountinfo", '\n', [&](std::string_view line) {
+    const std::string_view details = after(line, line.find(" - "));
+    if (is_version_1 ? details.starts_with(" - cgroup ") && contains(details, "memory")
+                     : details.starts_with(" - cgroup2 ")) {
+      search_mount(line, group.view(), is_version_1 ? kVersion1 : kVersion2);
+    }
+    return sampler.files == nullptr;
+  });
+  add_fact(fact::kCgroup, sampler.folder.view());
+}
+
+void sample_cgroup(const CgroupFiles& files, Host& host) {
+  const std::string_view folder = sampler.folder.view();
+  uint64_t used = parse_number(read_in(folder, files.usage), kUnknownBytes);
+  if (used == kUnknownBytes) return;
+  const std::string_view statistics = read_in(folder, "memory.stat");
+  for (const char* key : files.cache_keys) {
+    const uint64_t cache = value_of(statistics, key);
+    if (cache != kUnknownBytes) used -= std::min(used, cache);
+  }
+  const bool is_first = host.cgroup_used_bytes == kUnknownBytes;
+  host.cgroup_rise_bytes = is_first ? 0 : used - std::min(used, host.cgroup_used_bytes);
+  host.cgroup_peak_bytes = is_first ? used : std::max(used, host.cgroup_peak_bytes);
+  host.cgroup_used_bytes = used;
+  host.cgroup_limit_bytes = parse_number(read_in(folder, files.limit), kUnknownBytes);
+  host.oom_kills = value_of(read_in(folder, files.events), "oom_kill ");
+}
+
+}  // namespace
+
+void sample_host() {
+  const Lock lock(sampler.mutex, 200 * kMillisecond);
+  if (!lock) return;
+  if (sampler.searched.first()) find_cgroup();
+
+  Host host = header().host;
+  const std::string_view memory = read_file("/proc/meminfo", sampler.buffer);
+  host.total_bytes = scaled(value_of(memory, "MemTotal:"), 1024);
+  host.available_bytes = scaled(value_of(memory, "MemAvailable:"), 1024);
+  host.resident_bytes =
+      scaled(parse_number(field(read_file("/proc/self/statm", sampler.buffer), 1), kUnknownBytes),
+             arch::kPageSize);
+  if (sampler.files != nullptr) {
+    sample_cgroup(*sampler.files, host);
+  } else {
+    host.oom_kills = value_of(read_file("/proc/vmstat", sampler.buffer), "oom_kill ");
+  }
+  if (host.oom_kills_at_start == kUnknownBytes) host.oom_kills_at_start = host.oom_kills;
+  const Room shared = room_in("/dev/shm");
+  host.shm_total_bytes = shared.total;
+  host.shm_free_bytes = shared.free;
+  host.time = now();
+  header().host = host;
+}
+
+}  // namespace cuguard::record

@@ -1,0 +1,116 @@
+#include "record/journal.h"
+
+#include "base/log.h"
+#include "base/word_map.h"
+
+namespace cuguard::record {
+namespace {
+
+constexpr Part kNone = Part::Count;
+
+/// Notes fill `first`, and then the two halves in turn.
+struct Shape {
+  Part first;
+  std::array<Part, 2> halves;
+};
+
+constexpr std::array<Shape, static_cast<size_t>(Journal::Count)> kShapes = {{
+    {Part::Facts, {kNone, kNone}},
+    {Part::Code, {kNone, kNone}},
+    {Part::FirstFailures, {Part::FailuresA, Part::FailuresB}},
+    {kNone, {Part::DenialsA, Part::DenialsB}},
+    {Part::FirstEvents, {Part::EventsA, Part::EventsB}},
+    {kNone, {Part::SnapshotsA, Part::SnapshotsB}},
+    {Part::Ending, {kNone, kNone}},
+}};
+
+struct Turns {
+  Mutex turning;
+  uint32_t count;
+};
+
+PER_PROCESS std::array<uint64_t, static_cast<size_t>(Part::Count)> ends{};
+PER_PROCESS std::array<Turns, kShapes.size()> turns{};
+PER_PROCESS WordMap<6> noted_lacks;
+
+// Room is claimed by writing the note's size, so a writer that dies leaves no gap in the chain.
+Note* claim(Part part, uint32_t size) {
+  if (part == kNone) return nullptr;
+  const std::span<char> room = entries<char>(part);
+  uint64_t& end = ends[static_cast<size_t>(part)];
+  for (uint64_t offset = load(end); offset + size <= room.size();) {
+    auto* note = as<Note>(word(&room[offset]));
+    if (replace(note->size, 0, size)) {
+      raise_to(end, offset + size);
+      return note;
+    }
+    offset += std::max<uint64_t>(load(note->size) / 8 * 8, 8);
+  }
+  return nullptr;
+}
+
+void turn(size_t journal, uint32_t seen) {
+  const Lock lock(turns[journal].turning, 100 * kMillisecond);
+  if (!lock || load(turns[journal].count) != seen) return;
+  const Part next = kShapes[journal].halves[(seen + 1) % 2];
+  const std::span<char> room = entries<char>(next);
+  std::memset(room.data(), 0, journal_size(next));
+  store(ends[static_cast<size_t>(next)], 0);
+  store(turns[journal].count, seen + 1);
+}
+
+Note* claim(Journal journal, uint32_t size) {
+  const auto index = static_cast<size_t>(journal);
+  const Shape& shape = kShapes[index];
+  if (Note* note = claim(shape.first, size)) return note;
+  const uint32_t seen = load(turns[index].count);
+  if (Note* note = claim(shape.halves[seen % 2], size)) return note;
+  // A set of stacks that overflows keeps its start, where the important threads are.
+  if (shape.halves[0] == kNone || journal == Journal::Snapshots) return nullptr;
+  turn(index, seen);
+  return claim(shape.halves[load(turns[index].count) % 2], size);
+}
+
+}  // namespace
+
+bool append(Journal journal, NoteKind kind, std::span<const std::byte> fixed,
+            std::span<const Word> addresses, Texts texts) {
+  size_t size = sizeof(Note) + fixed.size() + addresses.size_bytes();
+  for (const std::string_view text : texts) size += text.size() + 1;
+  Note* note = claim(journal, static_cast<uint32_t>((size + 7) / 8 * 8));
+  if (note == nullptr) return false;
+
+  Word next = word(note + 1);
+  const auto put = [&next](const void* data, size_t bytes) {
+    if (bytes > 0) std::memcpy(as<void>(next), data, bytes);
+    next += bytes;
+  };
+  put(fixed.data(), fixed.size());
+  put(addresses.data(), addresses.size_bytes());
+  for (std::string_view text : texts) {
+    text = take_until(text, '\0');
+    put(text.data(), text.size());
+    put("", 1);
+  }
+  note->fixed_size = static_cast<uint16_t>(fixed.size());
+  note->time = now();
+  store(note->kind, kind);
+  return true;
+}
+
+void begin_snapshot() {
+  const auto index = static_cast<size_t>(Journal::Snapshots);
+  turn(index, load(turns[index].count));
+}
+
+uint64_t journal_size(Part part) { return load(ends[static_cast<size_t>(part)]); }
+
+void note_lack(std::string_view topic, std::string_view message) {
+  const uint64_t key = hash_bytes(topic);
+  if (noted_lacks.find(key) != 0) return;
+  noted_lacks.set(key, 1);
+  if (is_open()) add_fact((Text<64>() << fact::kLacksPrefix << topic).view(), message);
+  log_safely(LogLevel::Warn, message);
+}
+
+}  // namespace cuguard::record

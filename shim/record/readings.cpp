@@ -1,0 +1,93 @@
+#include "record/readings.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "record/storage.h"
+
+namespace cuguard::record {
+namespace {
+
+struct Window {
+  Mutex mutex;
+  uint64_t least_free;
+};
+
+PER_PROCESS std::array<Window, driver::kMaxDevices> windows{};
+
+void describe(int ordinal, uint64_t total_bytes, Device& entry) {
+  const driver::Api& api = driver::api();
+  api.device_name(entry.name.data(), static_cast<int>(entry.name.size()) - 1, ordinal);
+  api.device_pci_address(entry.pci_address.data(), static_cast<int>(entry.pci_address.size()) - 1,
+                         ordinal);
+  api.device_uuid(as<CUuuid>(word(entry.uuid.data())), ordinal);
+  int major = 0;
+  int minor = 0;
+  api.device_attribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal);
+  api.device_attribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal);
+  entry.compute_major = static_cast<uint16_t>(major);
+  entry.compute_minor = static_cast<uint16_t>(minor);
+  const Settings& settings = process.settings;
+  entry.reserve_bytes = settings.reserve_bytes + total_bytes * settings.reserve_ppm / 1'000'000;
+  entry.least_free_bytes = kUnknownBytes;
+  entry.other_process_bytes = kUnknownBytes;
+}
+
+void introduce(int ordinal, const Device& entry) {
+  Message line;
+  if (entry.reserve_bytes >= entry.total_bytes) {
+    line << "CUGUARD_RESERVE (" << Size{entry.reserve_bytes} << ") is all of cuda:" << ordinal
+         << " (" << Size{entry.total_bytes} << "), so every allocation will be refused";
+    log(LogLevel::Warn, line.view());
+  }
+  line.cut() << "reserve " << Size{entry.reserve_bytes} << " on cuda:" << ordinal << " ("
+             << Plain{entry.name.data()} << ", " << Size{entry.total_bytes} << ", PCI "
+             << Plain{entry.pci_address.data()} << "), dump " << Plain{dump_path()};
+  log(LogLevel::Info, line.view());
+}
+
+}  // namespace
+
+uint64_t read_free(int ordinal) {
+  if (ordinal == kNoDevice) return kUnknownBytes;
+  const uint64_t time = now();
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  if (driver::api().memory_info(&free_bytes, &total_bytes) != CUDA_SUCCESS) return kUnknownBytes;
+  accept_reading(ordinal, free_bytes, total_bytes, time);
+  return free_bytes;
+}
+
+void accept_reading(int ordinal, uint64_t free_bytes, uint64_t total_bytes, uint64_t time) {
+  Device& entry = device(ordinal);
+  Window& window = windows[static_cast<size_t>(ordinal)];
+  bool is_first = false;
+  {
+    const Lock lock(window.mutex);
+    is_first = entry.total_bytes == 0;
+    if (is_first) {
+      describe(ordinal, total_bytes, entry);
+      window.least_free = kUnknownBytes;
+    }
+    if (time >= entry.reading_time) {
+      store(entry.free_bytes, free_bytes);
+      store(entry.reading_time, time);
+    }
+    if (free_bytes < entry.least_free_bytes) {
+      entry.least_free_bytes = free_bytes;
+      entry.least_free_time = time;
+    }
+    window.least_free = std::min(window.least_free, free_bytes);
+    if (is_first) store(entry.total_bytes, total_bytes);
+  }
+  if (is_first) introduce(ordinal, entry);
+}
+
+uint64_t take_least_free(int ordinal) {
+  Window& window = windows[static_cast<size_t>(ordinal)];
+  const Lock lock(window.mutex, 100 * kMillisecond);
+  const uint64_t latest = load(device(ordinal).free_bytes);
+  return lock ? std::min(std::exchange(window.least_free, kUnknownBytes), latest) : latest;
+}
+
+}  // namespace cuguard::record

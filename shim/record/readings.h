@@ -1,0 +1,39 @@
+// Readings of free GPU memory. One costs more than a hot call, so hot calls share a recent one.
+#pragma once
+
+#include "driver/context.h"
+#include "record/record.h"
+
+namespace cuguard::record {
+
+inline constexpr uint64_t kOldestReading = 100 * kMillisecond;
+
+struct Reading {
+  uint64_t free_bytes = kUnknownBytes;
+  uint64_t age = 0;
+};
+
+/// Asks the driver. `ordinal` is the device of the current context, or kNoDevice.
+uint64_t read_free(int ordinal);
+
+/// A reading that is newer than the last allocation and at most kOldestReading old. Where the
+/// driver will not tell, the last one that it gave.
+inline Reading recent_reading(int ordinal, uint64_t time) {
+  if (ordinal == kNoDevice) return {};
+  const Device& known = device(ordinal);
+  const uint64_t taken = load(known.reading_time);
+  const uint64_t age = time > taken ? time - taken : 0;
+  if (taken == 0 || age > kOldestReading) {
+    const uint64_t exact = read_free(ordinal);
+    if (exact != kUnknownBytes || taken == 0) return {exact, 0};
+  }
+  return {load(known.free_bytes), age};
+}
+
+/// Takes in a reading that was begun at `time`, and describes the device at its first.
+void accept_reading(int ordinal, uint64_t free_bytes, uint64_t total_bytes, uint64_t time);
+
+/// The least that was free since the last call of this.
+uint64_t take_least_free(int ordinal);
+
+}  // namespace cuguard::record

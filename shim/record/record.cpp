@@ -1,0 +1,135 @@
+#include "record/record.h"
+
+#include <sys/mman.h>
+
+#include "record/facts.h"
+#include "record/storage.h"
+
+namespace cuguard::record {
+namespace {
+
+/// A section has `least` entries, and `share` parts of the room that those leave.
+struct Plan {
+  SectionKind kind;
+  uint32_t entry_size;
+  uint64_t least;
+  uint64_t share;
+};
+
+constexpr uint64_t kKiB = 1024;
+constexpr Plan journal(uint64_t least_kib, uint64_t share) {
+  return {SectionKind::Journal, 1, least_kib * kKiB, share};
+}
+
+// In the order of Part.
+constexpr std::array<Plan, static_cast<size_t>(Part::Count)> kPlans = {{
+    journal(96, 3),
+    journal(16, 18),
+    journal(24, 4),
+    journal(24, 4),
+    journal(24, 4),
+    journal(24, 0),
+    journal(24, 0),
+    journal(4, 1),
+    journal(4, 1),
+    journal(4, 1),
+    journal(24, 8),
+    journal(24, 8),
+    journal(64, 12),
+    {SectionKind::Devices, sizeof(Device), 64, 0},
+    {SectionKind::Holders, sizeof(Holder), 256, 0},
+    {SectionKind::Sites, sizeof(Site), 1024, 0},
+    {SectionKind::Communicators, sizeof(Communicator), kMaxCommunicators, 0},
+    {SectionKind::Peers, sizeof(Peer), 1024, 2},
+    {SectionKind::Threads, sizeof(Thread), kMaxThreads, 0},
+    {SectionKind::Curve, sizeof(Sample), 1024, 0},
+    {SectionKind::Frames, sizeof(Frame), 1024, 56},
+    {SectionKind::HotCalls, sizeof(Call), 512, 30},
+    {SectionKind::RareCalls, sizeof(Call), 512, 26},
+    {SectionKind::CollectiveCalls, sizeof(Call), 512, 26},
+}};
+
+PER_PROCESS Mutex opening;
+PER_PROCESS bool gave_up = false;
+
+uint64_t round_down(uint64_t size) { return size / arch::kPageSize * arch::kPageSize; }
+uint64_t round_up(uint64_t size) { return round_down(size + arch::kPageSize - 1); }
+
+void lay_out(Header& blank) {
+  uint64_t spare = blank.file_size - round_up(sizeof(Header));
+  uint64_t shares = 0;
+  for (const Plan& plan : kPlans) {
+    spare -= round_up(plan.least * plan.entry_size);
+    shares += plan.share;
+  }
+  uint64_t offset = round_up(sizeof(Header));
+  for (const Plan& plan : kPlans) {
+    const uint64_t extra = round_down(spare / shares * plan.share);
+    uint64_t count = plan.least + extra / plan.entry_size;
+    if (plan.kind == SectionKind::Frames) count = std::min<uint64_t>(count, kMaxFrames);
+    blank.sections[blank.section_count++] = {plan.kind, plan.entry_size, offset, count};
+    offset += round_up(count * plan.entry_size);
+  }
+}
+
+void fill_blank(Header& blank) {
+  const Settings& settings = process.settings;
+  blank.version = kVersion;
+  blank.header_size = sizeof(Header);
+  blank.file_size = round_down(settings.record_size);
+  blank.start_unix_ns = read_clock(CLOCK_REALTIME);
+  blank.pid = process.pid;
+  blank.flags = settings.rescue ? uint32_t{kRescueEnabled} : 0;
+  blank.reserve_bytes = settings.reserve_bytes;
+  blank.reserve_ppm = settings.reserve_ppm;
+  blank.hang_after_ns = settings.hang_after_ns;
+  blank.record_size = settings.record_size;
+  std::memset(&blank.host, 0xff, sizeof blank.host);
+  blank.host.time = 0;
+  lay_out(blank);
+}
+
+bool map_private(Word address, size_t size) {
+  return sys(SYS_mmap, address, size, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
+}
+
+}  // namespace
+
+bool open() {
+  if (is_open()) return true;
+  const Lock lock(opening, 2 * kSecond);
+  if (!lock || gave_up || is_open()) return is_open();
+
+  state.start = monotonic_now();
+  fill_blank(state.blank);
+  state.base = map_storage(state.blank.file_size);
+  gave_up = state.base == 0;
+  if (gave_up) return false;
+
+  if (is_mirrored()) state.blank.flags |= kMirrored;
+  auto* mapped = as<Header>(state.base);
+  *mapped = state.blank;
+  write_process_facts();
+  state.blank.magic = kMagic;
+  std::atomic_signal_fence(std::memory_order_release);
+  mapped->magic = kMagic;
+  store(state.header, mapped);
+  return true;
+}
+
+bool repair_after_bus_error(Word address) {
+  if (state.base == 0 || address - state.base >= state.blank.file_size) return false;
+  const Word page = round_down(address);
+  if (!map_private(page, arch::kPageSize)) return false;
+  if (page == state.base) *as<Header>(page) = state.blank;
+  note_mapping_broken();
+  return true;
+}
+
+void detach() {
+  // Not unmapped: a fork from a signal handler returns into a call that is being recorded.
+  if (state.base != 0) map_private(state.base, state.blank.file_size);
+}
+
+}  // namespace cuguard::record

@@ -1,0 +1,86 @@
+// The process's record: one mapping, laid out as include/cuguard/format.h says. Signal-safe.
+#pragma once
+
+#include <span>
+
+#include "base/process.h"
+#include "base/sync.h"
+#include "cuguard/notes.h"
+
+namespace cuguard::record {
+
+using namespace format;
+
+/// The sections, in the order of the file.
+enum class Part : uint8_t {
+  Facts,
+  Code,
+  FirstFailures,
+  FailuresA,
+  FailuresB,
+  DenialsA,
+  DenialsB,
+  FirstEvents,
+  EventsA,
+  EventsB,
+  SnapshotsA,
+  SnapshotsB,
+  Ending,
+  Devices,
+  Holders,
+  Sites,
+  Communicators,
+  Peers,
+  Threads,
+  Curve,
+  Frames,
+  HotCalls,
+  RareCalls,
+  CollectiveCalls,
+  Count
+};
+
+inline constexpr size_t kMaxThreads = 512;
+inline constexpr size_t kMaxCommunicators = 512;
+inline constexpr size_t kMaxFrames = 160'000;
+
+struct State {
+  Header* header;  ///< Set once the record can be written to.
+  Word base;
+  uint64_t start;
+  uint32_t incidents;
+  Header blank;  ///< As it was first written. The file's own copy is open to other programs.
+};
+
+inline PER_PROCESS State state{};
+
+inline bool is_open() { return load(state.header) != nullptr; }
+inline Header& header() { return *state.header; }
+inline uint64_t now() { return monotonic_now() - state.start; }
+inline uint32_t next_incident() { return add(state.incidents, 1); }
+inline void set_flag(HeaderFlag flag) { std::atomic_ref(header().flags).fetch_or(flag); }
+inline bool has_flag(HeaderFlag flag) { return (load(header().flags) & flag) != 0; }
+
+inline const Section& section(Part part) { return state.blank.sections[static_cast<size_t>(part)]; }
+
+template <typename Entry>
+std::span<Entry> entries(Part part) {
+  return {as<Entry>(state.base + section(part).offset), section(part).count};
+}
+
+inline Device& device(int ordinal) {
+  return entries<Device>(Part::Devices)[static_cast<size_t>(ordinal)];
+}
+
+/// Makes the record and writes the process's facts, unless that has been done. False when there is
+/// no memory even for a record without a file.
+bool open();
+
+/// For a SIGBUS handler. True when the address is in the record, which then goes on without the
+/// file that was cut or ran out of room.
+bool repair_after_bus_error(Word address);
+
+/// In a forked child, before its state is reset: parts it from the parent's file.
+void detach();
+
+}  // namespace cuguard::record
