@@ -1,0 +1,70 @@
+// Reading a thread's Python frames without the GIL. Signal-safe.
+#pragma once
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "python/interpreter.h"
+
+namespace cuguard::python {
+
+/// Above Python's default recursion limit.
+inline constexpr size_t kMostFrames = 1024;
+
+struct RawFrame {
+  Word code;
+  Word instruction;
+};
+
+/// Calls `visit` with each frame, innermost first. False when outer frames are left out.
+/// `Reader` has `get<T>(address)`.
+template <typename Reader, typename Visit>
+__attribute__((always_inline)) inline bool for_each_frame(const Layout& layout, Word thread_state,
+                                                          Reader& reader, Visit visit) {
+  const auto pointer = [&reader](Word base, int offset) {
+    return reader.template get<Word>(base + static_cast<Word>(offset));
+  };
+  Word frame = pointer(thread_state, layout.frame);
+  if (frame != 0 && layout.frame_inside != kAbsent) frame = pointer(frame, layout.frame_inside);
+  const Word instruction_mask = layout.bytecode == kAbsent ? UINT32_MAX : UINTPTR_MAX;
+  for (size_t count = 0; frame != 0; frame = pointer(frame, layout.previous)) {
+    if (++count > kMostFrames) return false;
+    if (layout.owner != kAbsent &&
+        reader.template get<uint8_t>(frame + static_cast<Word>(layout.owner)) >= kFirstEntryOwner) {
+      continue;
+    }
+    visit(RawFrame{pointer(frame, layout.code) & ~kPointerTags,
+                   pointer(frame, layout.instruction) & instruction_mask});
+  }
+  return true;
+}
+
+struct CodeName {
+  Text<512> file;
+  Text<192> name;
+};
+
+/// kNoLine for a frame that Python's own tracebacks leave out, and for what is no code object.
+int line_of(const Layout& layout, Memory& memory, RawFrame frame);
+
+void read_code_name(const Layout& layout, Memory& memory, Word code, CodeName& result);
+
+/// Lines of "FILE\tLINE\tFUNCTION\n", innermost first.
+using StackText = Text<16384>;
+
+/// False when the frame did not fit.
+bool append_frame(StackText& text, std::string_view file, int64_t line, std::string_view name);
+
+/// The calling thread's state, or 0.
+Word own_thread_state();
+
+/// The state of any thread, or 0.
+Word thread_state_of(uint32_t thread);
+
+/// False when outer frames are missing.
+bool describe_stack(Word thread_state, StackText& text);
+
+/// Such as "train.py:88 in main": the innermost frame outside installed packages, and the innermost
+/// of all where that differs.
+void append_site(std::string_view stack, Message& message);
+
+}  // namespace cuguard::python

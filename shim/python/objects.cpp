@@ -1,0 +1,86 @@
+#include "python/objects.h"
+
+#include <utility>
+
+#include "base/loader.h"
+#include "base/sync.h"
+
+namespace cuguard::python {
+namespace {
+
+constinit Api found{};
+constinit bool is_found = false;
+
+bool resolve(Api& api) {
+  const auto bind = [](auto& function, const char* name) {
+    decltype(+function) pointer = nullptr;
+    find_function(pointer, RTLD_DEFAULT, name);
+    store(function, pointer);
+    return pointer != nullptr;
+  };
+  return bind(api.take_gil, "PyGILState_Ensure") && bind(api.release_gil, "PyGILState_Release") &&
+         bind(api.save_thread, "PyEval_SaveThread") &&
+         bind(api.restore_thread, "PyEval_RestoreThread") &&
+         bind(api.add_pending_call, "Py_AddPendingCall") &&
+         bind(api.add_audit_hook, "PySys_AddAuditHook") && bind(api.from_sys, "PySys_GetObject") &&
+         bind(api.dict_item, "PyDict_GetItemString") && bind(api.tuple_item, "PyTuple_GetItem") &&
+         bind(api.attribute, "PyObject_GetAttrString") && bind(api.call, "PyObject_CallObject") &&
+         bind(api.to_string, "PyObject_Str") && bind(api.utf8, "PyUnicode_AsUTF8") &&
+         bind(api.to_long, "PyLong_AsLong") && bind(api.add_reference, "Py_IncRef") &&
+         bind(api.drop_reference, "Py_DecRef") && bind(api.clear_error, "PyErr_Clear") &&
+         bind(api.fetch_error, "PyErr_Fetch") && bind(api.restore_error, "PyErr_Restore");
+}
+
+}  // namespace
+
+const Api* api() {
+  if (!load(is_found) && resolve(found)) store(is_found, true);
+  return load(is_found) ? &found : nullptr;
+}
+
+Reference::Reference(Object* owned) : object_(owned) {
+  if (owned == nullptr) found.clear_error();
+}
+
+Reference::~Reference() { found.drop_reference(object_); }
+
+Reference& Reference::operator=(Reference&& other) noexcept {
+  std::swap(object_, other.object_);
+  return *this;
+}
+
+Reference Reference::borrowed(Object* object) {
+  found.add_reference(object);
+  return Reference(object);
+}
+
+Reference Reference::module(const char* name) {
+  Object* modules = found.from_sys("modules");
+  return borrowed(modules != nullptr ? found.dict_item(modules, name) : nullptr);
+}
+
+Reference Reference::operator[](const char* attribute) const {
+  return Reference(object_ != nullptr ? found.attribute(object_, attribute) : nullptr);
+}
+
+Reference Reference::operator()() const {
+  return Reference(object_ != nullptr ? found.call(object_, nullptr) : nullptr);
+}
+
+Reference Reference::to_string() const {
+  return Reference(object_ != nullptr ? found.to_string(object_) : nullptr);
+}
+
+std::string_view Reference::text() const {
+  const char* text = object_ != nullptr ? found.utf8(object_) : nullptr;
+  if (text == nullptr) found.clear_error();
+  return text != nullptr ? text : "";
+}
+
+long Reference::number() const {
+  const long number = object_ != nullptr ? found.to_long(object_) : -1;
+  if (number == -1) found.clear_error();
+  return number;
+}
+
+}  // namespace cuguard::python

@@ -1,0 +1,66 @@
+// The few functions of Python's C API that the shim calls, all with the GIL held.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string_view>
+
+#include "base/x86_64.h"
+
+namespace cuguard::python {
+
+struct Object;
+using AuditHook = int(const char*, Object*, void*);
+
+struct Api {
+  int (*take_gil)();
+  void (*release_gil)(int);
+  Word (*save_thread)();
+  void (*restore_thread)(Word);
+  int (*add_pending_call)(int (*)(void*), void*);
+  int (*add_audit_hook)(AuditHook*, void*);
+  Object* (*from_sys)(const char*);
+  Object* (*dict_item)(Object*, const char*);
+  Object* (*tuple_item)(Object*, ssize_t);
+  Object* (*attribute)(Object*, const char*);
+  Object* (*call)(Object*, Object*);
+  Object* (*to_string)(Object*);
+  const char* (*utf8)(Object*);
+  long (*to_long)(Object*);
+  void (*add_reference)(Object*);
+  void (*drop_reference)(Object*);
+  void (*clear_error)();
+  void (*fetch_error)(Object**, Object**, Object**);
+  void (*restore_error)(Object*, Object*, Object*);
+};
+
+/// Null when the interpreter lacks any of them.
+const Api* api();
+
+/// An owned reference. Any step on a null one gives a null one, and no step leaves an exception.
+class Reference {
+ public:
+  static Reference borrowed(Object* object);
+  /// A module that has been imported already.
+  static Reference module(const char* name);
+
+  Reference(Reference&& other) noexcept : object_(other.object_) { other.object_ = nullptr; }
+  Reference& operator=(Reference&& other) noexcept;
+  Reference(const Reference&) = delete;
+  Reference& operator=(const Reference&) = delete;
+  ~Reference();
+
+  explicit operator bool() const { return object_ != nullptr; }
+  Reference operator[](const char* attribute) const;
+  Reference operator()() const;
+  Reference to_string() const;
+  /// Of a string. It lives as long as the string does.
+  std::string_view text() const;
+  long number() const;
+
+ private:
+  explicit Reference(Object* owned);
+  Object* object_;
+};
+
+}  // namespace cuguard::python

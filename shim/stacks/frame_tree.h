@@ -1,0 +1,27 @@
+// The record's tree of frames, in which stacks share their outer frames.
+#pragma once
+
+#include "base/sync.h"
+#include "record/record.h"
+
+namespace cuguard::stacks {
+
+/// Held while a new stack is taken apart and stored. It guards the tree and the caches' writes.
+inline PER_PROCESS Mutex new_stack_mutex;
+
+/// A stack goes without an id rather than make a call wait longer than this.
+inline constexpr uint64_t kNewStackPatience = kSecond;
+
+/// The last part of the tree is kept for allocations, plans and collectives.
+enum class Urgency : uint8_t { Hot, Rare };
+
+bool has_room(Urgency urgency);
+
+/// The id of the node under `parent`, added if need be. 0 when the tree is full.
+uint32_t intern_frame(uint32_t parent, uint64_t value, uint32_t module);
+
+inline const format::Frame& frame_at(uint32_t id) {
+  return record::entries<format::Frame>(record::Part::Frames)[id];
+}
+
+}  // namespace cuguard::stacks

@@ -1,0 +1,81 @@
+#include "stacks/libunwind.h"
+
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+
+#include "base/loader.h"
+#include "base/memory.h"
+#include "record/journal.h"
+
+namespace cuguard::stacks {
+namespace {
+
+constexpr const char* kName = "libunwind.so.8";
+
+struct Library {
+  decltype(&unw_backtrace) backtrace;
+  decltype(&unw_flush_cache) flush_cache;
+  unw_addr_space_t address_space;
+};
+
+// A forked child does without: libunwind takes the loader's lock, which the child may never get.
+PER_PROCESS Library library{};
+
+// libunwind's own check of an address writes it to a pipe that it keeps open. After the job has
+// closed that descriptor and opened another, the write would land in the job's file.
+int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int write,
+                  void* /*argument*/) {
+  return write == 0 && copy_safely(value, address, sizeof *value) ? 0 : -UNW_EINVAL;
+}
+
+void* open_libunwind() {
+  Path beside;
+  beside << path_of(word(&open_libunwind));
+  beside.cut(beside.view().rfind('/') + 1) << kName;
+  void* handle = open_library(beside.c_str(), RTLD_NOW | RTLD_LOCAL);
+  return handle != nullptr ? handle : open_library(kName, RTLD_NOW | RTLD_LOCAL);
+}
+
+}  // namespace
+
+void load_libunwind() {
+  if (process.forked) return;
+  void* handle = open_libunwind();
+  decltype(&unw_backtrace) backtrace = nullptr;
+  auto* space = static_cast<unw_addr_space_t*>(
+      handle != nullptr ? find_symbol(handle, CUGUARD_QUOTE_VALUE(unw_local_addr_space)) : nullptr);
+  if (space == nullptr || !find_function(backtrace, handle, "unw_backtrace") ||
+      !find_function(library.flush_cache, handle, CUGUARD_QUOTE_VALUE(unw_flush_cache))) {
+    record::note_lack("libunwind",
+                      "libunwind.so.8 is neither beside the shim nor installed, so native stacks "
+                      "end at the first frame without an unwind table");
+    return;
+  }
+  library.address_space = *space;
+  store(library.backtrace, backtrace);
+}
+
+bool has_libunwind() { return load(library.backtrace) != nullptr; }
+
+std::span<Word> libunwind_backtrace(Word first, std::span<Word> buffer) {
+  if (!has_libunwind()) return {};
+  // Not at load time, since this initialises libunwind, which opens its pipe.
+  static constinit bool is_patched = false;
+  if (!load(is_patched)) {
+    auto* accessors_of = reinterpret_cast<decltype(&unw_get_accessors)>(
+        find_beside(word(library.backtrace), CUGUARD_QUOTE_VALUE(unw_get_accessors)));
+    if (accessors_of == nullptr) return {};
+    accessors_of(library.address_space)->access_mem = access_memory;
+    store(is_patched, true);
+  }
+  const int count =
+      library.backtrace(as<void*>(word(buffer.data())), static_cast<int>(buffer.size()));
+  const std::span<Word> all = buffer.first(static_cast<size_t>(std::max(count, 0)));
+  return {std::ranges::find(all, first), all.end()};
+}
+
+void flush_libunwind() {
+  if (has_libunwind()) library.flush_cache(library.address_space, 0, 0);
+}
+
+}  // namespace cuguard::stacks

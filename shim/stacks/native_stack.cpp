@@ -1,0 +1,159 @@
+#include "stacks/native_stack.h"
+
+#include "stacks/libunwind.h"
+#include "stacks/walker.h"
+
+namespace cuguard::stacks {
+namespace {
+
+using format::Library;
+
+struct Trace {
+  struct Frame {
+    Word address;
+    Module* module;
+  };
+  std::array<Frame, kMostNativeFrames> frames;
+  size_t count;
+  bool is_whole;
+  std::array<Check, kMostNativeFrames * 3> checks;
+  size_t check_count;
+  bool is_cacheable;
+};
+
+// All under new_stack_mutex, but for reading `by_addresses`.
+PER_PROCESS Trace trace{};
+PER_PROCESS size_t last_check = 0;
+PER_PROCESS bool checks_are_full = false;
+PER_PROCESS WordMap<12> by_addresses;
+
+bool can_own(const Module* module) {
+  return module == nullptr || (!module->is_shim && module->library != Library::Driver &&
+                               module->library != Library::Runtime);
+}
+
+uint32_t id_of(const Module* module) { return module != nullptr ? module->id : 0; }
+
+Walker walker_at(const arch::Entry& entry) {
+  return {entry.caller(), Walker::Mode::Own, word(&entry.frame_pointer)};
+}
+
+/// Needs no lock, so the reserve knows its caller whatever else fails.
+uint32_t find_owner(const arch::Entry& entry) {
+  if (const Module* caller = module_at(entry.return_address); can_own(caller)) return id_of(caller);
+  Walker walker = walker_at(entry);
+  for (size_t depth = 0; depth < kMostNativeFrames && walker.step(); ++depth) {
+    if (can_own(walker.module())) return id_of(walker.module());
+  }
+  return 0;
+}
+
+void walk(const arch::Entry& entry) {
+  const Word base = word(&entry);
+  trace.count = 0;
+  trace.check_count = 0;
+  trace.is_cacheable = true;
+  Walker walker = walker_at(entry);
+  for (bool more = true; more && trace.count < kMostNativeFrames;) {
+    trace.frames[trace.count++] = {walker.pc(), walker.module()};
+    more = walker.step();
+    for (const auto [address, value, relative] : walker.slots()) {
+      trace.is_cacheable &= address - base < kLeaf;
+      trace.checks[trace.check_count++] = {relative ? value - base : value,
+                                           static_cast<uint32_t>(address - base),
+                                           relative ? -1 : 0};
+    }
+  }
+  trace.is_whole = walker.reached_end();
+  trace.is_cacheable &= !walker.crossed_signal();
+}
+
+/// Stores the trace's frames, and returns the value for its leaf.
+uint64_t intern_trace() {
+  uint32_t id = trace.is_whole ? 0 : intern_frame(0, 0, 0);
+  uint32_t owner = 0;
+  bool fits = true;
+  for (size_t index = trace.count; index-- > 0;) {
+    const auto [address, module] = trace.frames[index];
+    if (module != nullptr) store(module->in_cached_stack, true);
+    if (can_own(module)) owner = id_of(module);
+    id = fits ? intern_frame(id, address, id_of(module)) : 0;
+    fits = id != 0;
+  }
+  return uint64_t{owner} << 32U | id;
+}
+
+/// Adds the run of the trace's checks that the search has not passed already.
+void remember(const arch::Entry& entry, uint64_t leaf) {
+  if (!trace.is_cacheable || checks_are_full) return;
+  uint64_t branch = mix(load(known_stacks.root), entry.return_address);
+  size_t passed = 0;
+  while (const uint64_t run = known_stacks.branches.find(branch)) {
+    const Check* check = &known_stacks.checks[run];
+    for (; passed < trace.check_count && check->offset == trace.checks[passed].offset &&
+           check->value == trace.checks[passed].value;
+         ++passed) {
+      ++check;
+    }
+    // Known already; or the code at an address has changed, which only generated code does.
+    if (passed == trace.check_count || check->offset != trace.checks[passed].offset) return;
+    branch = mix(word(check), trace.checks[passed++].value);
+  }
+  const size_t run = last_check + 1;
+  const size_t size = trace.check_count - passed;
+  checks_are_full = run + size >= known_stacks.checks.size();
+  if (checks_are_full) return;
+  std::copy_n(&trace.checks[passed], size, &known_stacks.checks[run]);
+  known_stacks.checks[run + size] = {leaf, kLeaf, 0};
+  if (known_stacks.branches.set(branch, run)) last_check = run + size;
+}
+
+NativeStack without_id(const arch::Entry& entry, Urgency urgency) {
+  return {0, urgency == Urgency::Rare ? find_owner(entry) : 0};
+}
+
+}  // namespace
+
+NativeStack ask_libunwind(const arch::Entry& entry, Urgency urgency) {
+  std::array<Word, kMostNativeFrames> buffer;
+  const std::span<Word> addresses = libunwind_backtrace(entry.return_address, buffer);
+  uint64_t key = load(known_stacks.root);
+  for (const Word address : addresses) key = mix(key, address);
+  if (const uint64_t known = by_addresses.find(key)) return unpack(known);
+
+  const Lock lock(new_stack_mutex, kNewStackPatience);
+  if (!lock || !has_room(urgency)) return without_id(entry, urgency);
+  walk(entry);
+  if (addresses.size() > trace.count) {
+    trace.count = 0;
+    for (const Word address : addresses)
+      trace.frames[trace.count++] = {address, module_at(address)};
+  }
+  const uint64_t leaf = intern_trace();
+  if (!addresses.empty()) by_addresses.set(key, leaf);
+  return unpack(leaf);
+}
+
+NativeStack learn_native_stack(const arch::Entry& entry, Urgency urgency) {
+  if (!has_room(urgency)) return without_id(entry, urgency);
+  {
+    const Lock lock(new_stack_mutex, kNewStackPatience);
+    if (!lock) return without_id(entry, urgency);
+    walk(entry);
+    if (trace.is_whole || trace.count == kMostNativeFrames || !has_libunwind()) {
+      const uint64_t leaf = intern_trace();
+      remember(entry, leaf);
+      return unpack(leaf);
+    }
+    remember(entry, kAskLibunwind);
+  }
+  return ask_libunwind(entry, urgency);
+}
+
+void forget_unloaded_stacks() {
+  if (!forget_unloaded_modules()) return;
+  add(known_stacks.root, 1);
+  flush_libunwind();
+}
+
+}  // namespace cuguard::stacks
