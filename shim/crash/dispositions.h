@@ -1,0 +1,34 @@
+// What the program has asked for the signals that the shim watches. The kernel has the shim's
+// handler for them, and the program sees its own. So a handler runs whenever it was installed, and
+// the shim still learns when the default action comes next. Signal-safe.
+#pragma once
+
+#include <csignal>
+
+#include "base/x86_64.h"
+
+namespace cuguard::crash {
+
+inline constexpr std::array kFatalSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
+
+/// Finds libc's sigaction, which is not signal-safe.
+void find_real_sigaction();
+
+/// Puts `handler` in front of the signal's present action.
+void watch_signal(int signal, arch::SignalHandler handler);
+
+bool is_watched(int signal);
+
+/// sigaction, as the program sees it.
+int program_sigaction(int signal, const struct sigaction* action, struct sigaction* before);
+
+struct sigaction program_action(int signal);
+
+/// Gives the kernel the signal's default action.
+void stop_watching(int signal);
+
+inline bool has_handler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+}  // namespace cuguard::crash

@@ -1,0 +1,78 @@
+#include "crash/signal_stacks.h"
+
+#include <sys/mman.h>
+
+#include <csignal>
+
+#include "base/sync.h"
+#include "base/thread.h"
+
+namespace cuguard::crash {
+namespace {
+
+/// Roomy, since the program's own SA_ONSTACK handlers run here too. Untouched pages cost nothing.
+constexpr size_t kSize = size_t{256} << 10U;
+constexpr size_t kGuard = arch::kPageSize;
+
+struct Start {
+  void* (*run)(void*);
+  void* argument;
+};
+
+constinit pthread_key_t release_key = 0;
+constinit bool has_release_key = false;
+
+void* make_stack() {
+  void* memory = map_memory(kSize);
+  if (memory != nullptr) sys(SYS_mprotect, memory, kGuard, PROT_NONE);
+  return memory;
+}
+
+stack_t current_stack() {
+  stack_t current{};
+  sys(SYS_sigaltstack, nullptr, &current);
+  return current;
+}
+
+void adopt(void* memory) {
+  if ((current_stack().ss_flags & SS_DISABLE) == 0) return;
+  const stack_t stack{as<void>(word(memory) + kGuard), 0, kSize - kGuard};
+  sys(SYS_sigaltstack, &stack, nullptr);
+}
+
+void release(void* memory) {
+  const stack_t none{nullptr, SS_DISABLE, 0};
+  if (word(current_stack().ss_sp) == word(memory) + kGuard &&
+      sys(SYS_sigaltstack, &none, nullptr) != 0) {
+    return;  // The thread is ending from inside a handler.
+  }
+  sys(SYS_munmap, memory, kSize);
+}
+
+Start& start_in(void* memory) { return *as<Start>(word(memory) + kSize - sizeof(Start)); }
+
+void* begin(void* memory) {
+  const Start start = start_in(memory);
+  adopt(memory);
+  pthread_setspecific(release_key, memory);
+  return start.run(start.argument);
+}
+
+}  // namespace
+
+void give_first_signal_stack() {
+  if (void* memory = make_stack()) adopt(memory);
+  store(has_release_key, pthread_key_create(&release_key, release) == 0);
+}
+
+int create_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*run)(void*),
+                  void* argument) {
+  if (void* memory = load(has_release_key) ? make_stack() : nullptr) {
+    start_in(memory) = {run, argument};
+    if (real_pthread_create(thread, attributes, begin, memory) == 0) return 0;
+    sys(SYS_munmap, memory, kSize);
+  }
+  return real_pthread_create(thread, attributes, run, argument);
+}
+
+}  // namespace cuguard::crash
