@@ -1,0 +1,75 @@
+// The process's communicators, from their making to their end.
+#pragma once
+
+#include "ranks/completion.h"
+#include "record/record.h"
+
+namespace cuguard::ranks {
+
+/// NCCL's functions that only read a communicator.
+struct Queries {
+  int (*count)(Word, int*);
+  int (*rank)(Word, int*);
+  int (*device)(Word, int*);
+};
+
+/// What the shim keeps of a communicator beside its entry in the record.
+struct Tracker {
+  format::Communicator* entry;
+  Word handle;
+  /// Where NCCL will write the handle, while it has not: a non-blocking split does that late.
+  Word handle_place;
+  Queries queries;
+  uint32_t splits;
+  Mutex marking;
+  CUstream stream;    ///< Of the last operation.
+  uint32_t unmarked;  ///< The last operation, while NCCL has not put it on that stream yet.
+  bool is_in_group;
+  Tracker* next_in_group;
+  Completion completion;
+
+  format::CommunicatorState state() const { return load(entry->state); }
+};
+
+struct Birth {
+  uint64_t id;
+  uint64_t parent;
+  int rank;
+  int size;
+  int device;
+  Word handle_place;
+  Queries queries;
+};
+
+/// Before the call that makes it, so that a creation which hangs shows. Null when the table is
+/// full.
+Tracker* begin_communicator(const Birth& birth, const format::Call& call);
+
+/// After that call has returned.
+void adopt_handle(Tracker& tracker);
+
+/// NCCL has said that the communicator works.
+void set_ready(Tracker& tracker);
+
+void end_communicator(Tracker& tracker, format::CommunicatorState state);
+
+/// Null for a communicator whose making the shim did not see.
+Tracker* find_tracker(Word handle);
+
+std::span<Tracker> trackers();
+
+/// Held while events are asked about from a thread that does not own them, and while they go away.
+inline PER_PROCESS Mutex polling;
+
+/// Asks the GPU how far the communicator has come. Needs `polling`.
+void poll(Tracker& tracker);
+
+bool has_unfinished(const Tracker& tracker);
+
+/// Whether an operation that NCCL has put on a stream has not finished. It polls.
+bool any_collective_runs();
+
+/// The context has ended, and its events with it. Needs `polling`.
+void forget_context(CUcontext context);
+
+}  // namespace cuguard::ranks

@@ -1,0 +1,65 @@
+#include "ranks/completion.h"
+
+namespace cuguard::ranks {
+
+bool Completion::mark(int device, CUstream stream, uint32_t operation, uint32_t& finished) {
+  if (context_ == nullptr) store(context_, driver::InContext(device).get());
+  const driver::InContext inside(context_);
+  return inside.get() != nullptr && record(stream, operation, finished);
+}
+
+bool Completion::record(CUstream stream, uint32_t operation, uint32_t& finished) {
+  const auto is_busy = [&] { return slots_[used_ % kSlots].operation > load(finished); };
+  if (is_busy()) poll(finished);
+  // When the host is far ahead, the newest slot covers more, and the oldest stay exact.
+  const uint32_t place = is_busy() ? used_ - 1 : used_;
+  Slot& slot = slots_[place % kSlots];
+  const driver::Api& api = driver::api();
+  if (slot.event == nullptr) {
+    const driver::RelaxedCapture relaxed;
+    if (api.create_event(&slot.event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
+      slot.event = nullptr;
+      return false;
+    }
+  }
+  if (api.record_event(slot.event, stream) != CUDA_SUCCESS) return false;
+  store(slot.operation, operation);
+  store(used_, place + 1);
+  return true;
+}
+
+void Completion::poll(uint32_t& finished) const {
+  const uint32_t used = load(used_);
+  if (used == 0 || last_marked() <= load(finished)) return;
+  const driver::InContext inside(context());
+  if (inside.get() == nullptr) return;
+  const driver::RelaxedCapture relaxed;
+  const auto has_finished = [&](uint32_t place) {
+    const Slot& slot = slots_[place % kSlots];
+    const uint32_t operation = load(slot.operation);
+    if (operation <= load(finished)) return true;
+    if (driver::api().query_event(slot.event) != CUDA_SUCCESS) return false;
+    raise_to(finished, operation);
+    return true;
+  };
+  if (has_finished(used - 1)) return;
+  for (uint32_t low = used - std::min(used, kSlots), high = used - 1; low < high;) {
+    const uint32_t middle = low + (high - low) / 2;
+    if (has_finished(middle)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+}
+
+void Completion::release(bool alive) {
+  store(used_, 0);
+  for (Slot& slot : slots_) {
+    if (alive && slot.event != nullptr) driver::api().destroy_event(slot.event);
+    slot = {};
+  }
+  store(context_, nullptr);
+}
+
+}  // namespace cuguard::ranks

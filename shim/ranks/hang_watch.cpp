@@ -1,0 +1,132 @@
+#include "ranks/hang_watch.h"
+
+#include "base/log.h"
+#include "base/word_map.h"
+#include "record/calls.h"
+#include "record/functions.h"
+#include "record/storage.h"
+#include "stacks/python_stack.h"
+#include "stacks/stack_notes.h"
+
+namespace cuguard::ranks {
+namespace {
+
+using namespace format;
+
+/// Goes off after CUGUARD_HANG_AFTER without a change, and then at doubling intervals.
+struct Alarm {
+  uint64_t progress;
+  uint64_t since;
+  uint32_t rung;
+
+  /// `state` is 0 while there is nothing to wait for.
+  bool rings(uint64_t state, uint64_t time) {
+    if (state != progress || state == 0) *this = {state, time, 0};
+    if (time - since < process.settings.hang_after_ns << std::min(rung, 20U)) return false;
+    ++rung;
+    return true;
+  }
+};
+
+struct Wait {
+  Alarm alarm;
+  WaitNote note;  ///< Its incident is 0 until the alarm has gone off.
+};
+
+PER_PROCESS std::array<Wait, record::kMaxCommunicators> waits{};
+PER_PROCESS Alarm quiet{};
+PER_PROCESS WordMap<10> logged_sites;
+
+/// Changes whenever the communicator gets further. 0 when it waits for nothing.
+uint64_t waiting_state(const Tracker& tracker) {
+  const Communicator& entry = *tracker.entry;
+  if (tracker.state() == CommunicatorState::Creating) return entry.id;
+  // With one rank a collective is a copy, however long the work before it takes.
+  if (!has_unfinished(tracker) || entry.size == 1) return 0;
+  return mix(entry.id, load(entry.finished_operations));
+}
+
+bool is_on(const Call& call, uint64_t communicator) {
+  return std::ranges::find(call.arguments, communicator) != call.arguments.end();
+}
+
+Call waiting_call(const Communicator& entry) {
+  const uint32_t oldest = load(entry.finished_operations) + 1;
+  const Call* call = record::latest_call(
+      [&](const Call& seen) { return seen.operation == oldest && is_on(seen, entry.id); });
+  return call != nullptr ? *call : entry.last_call;
+}
+
+void log_wait(const WaitNote& note, uint64_t time) {
+  const Call& call = note.call;
+  const uint64_t site = mix(uint64_t{call.native_stack} << 32U | call.python_stack, call.function);
+  if (logged_sites.find(site) != 0 || !logged_sites.set(site, 1)) return;
+  Message line;
+  line << record::function(call.function).name;
+  if (call.sequence != 0) line << " #" << call.sequence;
+  if (call.python_stack != 0) stacks::append_python_site(call.python_stack, line << " at ");
+  line << " has waited " << (time - note.since + kSecond / 2) / kSecond
+       << " s; the job goes on, and all stacks are saved in " << Plain{record::dump_path()};
+  log(LogLevel::Warn, line.view());
+}
+
+/// Sets `incident` when the communicator's wait calls for new stacks.
+void check(const Tracker& tracker, Wait& wait, uint64_t time, uint32_t& incident) {
+  const bool rings = wait.alarm.rings(waiting_state(tracker), time);
+  if (wait.alarm.rung == 0 && wait.note.incident != 0) {
+    const CommunicatorState state = tracker.state();
+    wait.note.ended = 1;
+    if (state == CommunicatorState::Ready || state == CommunicatorState::Destroyed) {
+      record::append(record::Journal::Events, NoteKind::Wait, wait.note);
+    }
+    wait.note = {};
+  }
+  if (!rings) return;
+  if (incident == 0) incident = record::next_incident();
+  wait.note = {incident, 0, wait.alarm.since, waiting_call(*tracker.entry)};
+  record::append(record::Journal::Events, NoteKind::Wait, wait.note);
+}
+
+}  // namespace
+
+void watch_for_hangs() {
+  const std::span<Tracker> all = trackers();
+  if (all.empty()) return;
+  if (const Lock lock{polling, 0}) std::ranges::for_each(all, poll);
+  if (process.settings.hang_after_ns == 0) return;
+
+  const uint64_t time = record::now();
+  uint32_t incident = 0;
+  uint64_t activity = 0;
+  bool is_waiting = false;
+  for (size_t index = 0; index < all.size(); ++index) {
+    check(all[index], waits[index], time, incident);
+    is_waiting |= waits[index].alarm.progress != 0;
+    if (all[index].state() == CommunicatorState::Ready && all[index].entry->size != 1) {
+      activity += uint64_t{load(all[index].entry->operations)} + 1;
+    }
+  }
+  if (incident != 0) {
+    stacks::save_all_stacks(StackReason::Wait, incident);
+    for (const Wait& wait : std::span(waits).first(all.size())) {
+      if (wait.note.incident == incident) log_wait(wait.note, time);
+    }
+  }
+  // The rank that the others wait for is usually the one that waits for nothing.
+  if (quiet.rings(activity, time) && !is_waiting) {
+    stacks::save_all_stacks(StackReason::Quiet, record::next_incident());
+  }
+}
+
+void before_abort(Tracker& tracker) {
+  if (const Lock lock{polling, kSecond}) poll(tracker);
+  const bool was_waiting = waiting_state(tracker) != 0;
+  end_communicator(tracker, CommunicatorState::Aborted);
+  if (was_waiting) {
+    const uint32_t self = thread_id();
+    stacks::save_all_stacks(StackReason::Abort, record::next_incident(), self,
+                            stacks::observe(self));
+  }
+}
+
+}  // namespace cuguard::ranks

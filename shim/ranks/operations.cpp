@@ -1,0 +1,118 @@
+#include "ranks/operations.h"
+
+#include <utility>
+
+#include "base/word_map.h"
+#include "record/journal.h"
+
+namespace cuguard::ranks {
+namespace {
+
+using namespace format;
+using State = CommunicatorState;
+
+PER_THREAD uint32_t group_depth = 0;
+PER_THREAD Tracker* group = nullptr;
+PER_PROCESS WordMap<14> peers;
+PER_PROCESS uint32_t peer_count = 0;
+
+Peer* find_peer(uint64_t communicator, int rank) {
+  const uint64_t key = mix(communicator, static_cast<uint32_t>(rank));
+  if (const Word known = peers.find(key)) return as<Peer>(known);
+  const std::span<Peer> table = record::entries<Peer>(record::Part::Peers);
+  const size_t index = load(peer_count) < table.size() ? add(peer_count, 1) - 1 : table.size();
+  if (index >= table.size() || !peers.set(key, word(&table[index]))) {
+    record::note_lack("peers",
+                      "the table of peers is full, so later sends and receives have no number");
+    return nullptr;
+  }
+  table[index].rank = rank;
+  store(table[index].communicator, communicator);
+  return &table[index];
+}
+
+// The application's watchdog may get here while its trainer does.
+void mark(Tracker& tracker) {
+  if (load(tracker.unmarked) == 0) return;
+  const Lock lock(tracker.marking, 100 * kMillisecond);
+  const uint32_t operation = lock ? std::atomic_ref(tracker.unmarked).exchange(0) : 0;
+  if (operation == 0 || tracker.state() != State::Ready) return;
+  Communicator& entry = *tracker.entry;
+  CUstream stream = load(tracker.stream);
+  const bool is_marked =
+      tracker.completion.mark(entry.device, stream, operation, entry.finished_operations);
+  store(entry.untracked, is_marked ? 0 : 1);
+}
+
+void settle(Tracker& tracker, int status) {
+  if (tracker.state() == State::Creating) {
+    if (status == 0) set_ready(tracker);
+    if (status != 0 && status != kInProgress) end_communicator(tracker, State::Failed);
+  }
+  if (load(tracker.entry->operations) > tracker.completion.last_marked()) {
+    store(tracker.unmarked, load(tracker.entry->operations));
+    if (status != kInProgress) mark(tracker);
+  }
+}
+
+}  // namespace
+
+void begin_operation(Tracker& tracker, const Operation& operation, Call& call) {
+  Communicator& entry = *tracker.entry;
+  if (operation.kind == FunctionKind::Collective) {
+    call.sequence = ++entry.collectives;
+  } else if (Peer* peer = find_peer(entry.id, operation.peer)) {
+    call.sequence = ++(operation.kind == FunctionKind::Send ? peer->sends : peer->receives);
+  }
+  if (group_depth > 0) call.flags |= kGrouped;
+  if (entry.device != kNoDevice) call.device = entry.device;
+  if (driver::is_capturing(operation.stream)) {
+    call.flags |= kCaptured;
+    return;
+  }
+  call.operation = entry.operations + 1;
+  entry.last_call = call;
+  entry.last_call.state = CallState::Entered;
+  store(tracker.stream, operation.stream);
+  store(entry.operations, call.operation);
+}
+
+void after_call(Tracker& tracker, int status) {
+  if (group_depth == 0) return settle(tracker, status);
+  if (tracker.is_in_group) return;
+  tracker.is_in_group = true;
+  tracker.next_in_group = std::exchange(group, &tracker);
+}
+
+void begin_group() { ++group_depth; }
+
+void end_group(int status) {
+  if (group_depth == 0 || --group_depth > 0) return;
+  for (Tracker* tracker = std::exchange(group, nullptr); tracker != nullptr;
+       tracker = tracker->next_in_group) {
+    tracker->is_in_group = false;
+    settle(*tracker, status);
+  }
+}
+
+bool is_in_group() { return group_depth > 0; }
+
+bool note_progress(Tracker& tracker, int async_status) {
+  if (async_status == kInProgress) return false;
+  if (async_status == 0) {
+    if (tracker.state() == State::Creating && !tracker.is_in_group) set_ready(tracker);
+    mark(tracker);
+    return false;
+  }
+  if (!replace(tracker.entry->async_error, 0, async_status)) return false;
+  tracker.entry->async_error_time = record::now();
+  if (tracker.state() == State::Creating) end_communicator(tracker, State::Failed);
+  return true;
+}
+
+void forget_group() {
+  group_depth = 0;
+  group = nullptr;
+}
+
+}  // namespace cuguard::ranks

@@ -1,0 +1,34 @@
+// Numbers a communicator's collectives, sends and receives, and marks each once NCCL has put it on
+// its stream: at the call's return, at the end of the outermost group, or, for a non-blocking
+// communicator, when the application learns that it is no longer in progress.
+#pragma once
+
+#include "ranks/communicators.h"
+
+namespace cuguard::ranks {
+
+inline constexpr int kInProgress = 7;  // ncclInProgress
+
+struct Operation {
+  format::FunctionKind kind;
+  CUstream stream;
+  int peer;
+};
+
+/// Fills in the call's sequence, operation and flags.
+void begin_operation(Tracker& tracker, const Operation& operation, format::Call& call);
+
+/// After a call on the communicator, its creation included, has returned `status`.
+void after_call(Tracker& tracker, int status);
+
+void begin_group();
+void end_group(int status);
+bool is_in_group();
+
+/// What the application learnt from ncclCommGetAsyncError. True for an error that is news.
+bool note_progress(Tracker& tracker, int async_status);
+
+/// In a forked child.
+void forget_group();
+
+}  // namespace cuguard::ranks
