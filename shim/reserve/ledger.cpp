@@ -1,0 +1,187 @@
+#include "reserve/ledger.h"
+
+#include "base/slot_map.h"
+#include "driver/context.h"
+#include "record/journal.h"
+
+namespace cuguard::reserve {
+namespace {
+
+using namespace format;
+
+/// A larger change during one call is another process's doing.
+constexpr int64_t kMostUnexplained = int64_t{3} << 29U;
+
+struct Allocation {
+  uint64_t bytes;
+  Holder* holder;  ///< Null when a pool holds it.
+  Site* site;
+  int device;
+};
+
+struct Ledger {
+  Mutex mutex;
+  std::array<Totals, driver::kMaxDevices> totals;
+  std::array<uint64_t, driver::kMaxDevices> library_peaks;
+  std::array<uint64_t, 256> without_address;  ///< By holder.
+  SlotMap<Allocation, 16> allocations;
+  SlotMap<Allocation, 15> plans;
+};
+
+PER_PROCESS Ledger ledger{};
+
+std::span<Holder> holders() { return record::entries<Holder>(record::Part::Holders); }
+
+Holder* find_holder(int device, const Owner& owner) {
+  const uint32_t module = owner.is_application() ? owner.module : 0;
+  for (Holder& holder : holders()) {
+    if (holder.kind == HolderKind::Empty) {
+      holder = {owner.kind, owner.library, static_cast<int8_t>(device), 0, module};
+    }
+    if (holder.kind == owner.kind && holder.library == owner.library && holder.device == device &&
+        holder.module == module) {
+      return &holder;
+    }
+  }
+  return nullptr;
+}
+
+Site* find_site(HolderKind kind, int device, const Origin& origin) {
+  Site* unused = nullptr;
+  for (Site& site : record::entries<Site>(record::Part::Sites)) {
+    if (site.kind == kind && site.device == device && site.native_stack == origin.native_stack &&
+        site.python_stack == origin.python_stack) {
+      return &site;
+    }
+    if (site.count == 0 && unused == nullptr) unused = &site;
+    if (site.kind == HolderKind::Empty) break;
+  }
+  if (unused != nullptr) {
+    *unused = {kind, static_cast<int8_t>(device), origin.function,
+               0,    origin.native_stack,         origin.python_stack,
+               0};
+  }
+  return unused;
+}
+
+// Unsigned addition takes off a negative amount too.
+void change(Holder& holder, int64_t bytes) {
+  const auto amount = static_cast<uint64_t>(bytes);
+  holder.bytes += amount;
+  holder.peak_bytes = std::max(holder.peak_bytes, holder.bytes);
+  const auto device = static_cast<uint8_t>(holder.device);
+  Totals& sums = ledger.totals[device];
+  if (holder.kind == HolderKind::Application) add(sums.application, amount);
+  if (holder.kind == HolderKind::Library) add(sums.libraries, amount);
+  if (holder.kind == HolderKind::FftPlans) add(sums.plans, amount);
+  raise_to(ledger.library_peaks[device], sums.libraries + sums.plans);
+}
+
+void enter(const Allocation& allocation, int sign) {
+  const int64_t bytes = sign * static_cast<int64_t>(allocation.bytes);
+  if (allocation.holder != nullptr) change(*allocation.holder, bytes);
+  if (allocation.site != nullptr) {
+    allocation.site->count += static_cast<uint32_t>(sign);
+    allocation.site->bytes += static_cast<uint64_t>(bytes);
+  }
+}
+
+void drop_plan(Word key) {
+  if (const auto plan = ledger.plans.take(key)) {
+    enter(*plan, -1);
+    --record::device(plan->device).live_plans;
+  }
+}
+
+}  // namespace
+
+Totals totals(int device) {
+  if (device == kNoDevice) return {};
+  const Totals& sums = ledger.totals[static_cast<size_t>(device)];
+  return {load(sums.application), load(sums.libraries), load(sums.plans)};
+}
+
+uint64_t library_peak(int device) {
+  return load(ledger.library_peaks[static_cast<size_t>(device)]);
+}
+
+int64_t book(int device, const Owner& owner, int64_t bytes) {
+  if (device == kNoDevice || bytes == 0) return 0;
+  const Lock lock(ledger.mutex);
+  Holder* holder = find_holder(device, owner);
+  if (holder == nullptr) return 0;
+  uint64_t& balance = ledger.without_address[static_cast<size_t>(holder - holders().data())];
+  bytes = std::max(bytes, -static_cast<int64_t>(balance));
+  balance += static_cast<uint64_t>(bytes);
+  change(*holder, bytes);
+  return bytes;
+}
+
+void add_allocation(Word key, int device, const Owner& owner, uint64_t bytes, const Origin& origin,
+                    bool held) {
+  if (device == kNoDevice || key == 0) return;
+  const Lock lock(ledger.mutex);
+  // It was freed by a route that has no hook.
+  if (const auto stale = ledger.allocations.take(key)) enter(*stale, -1);
+  const Allocation allocation{
+      bytes, held ? find_holder(device, owner) : nullptr,
+      owner.is_application() ? find_site(owner.kind, device, origin) : nullptr, device};
+  if (ledger.allocations.insert(key, allocation)) {
+    enter(allocation, 1);
+  } else {
+    record::note_lack("ledger",
+                      "more than 49,152 allocations are alive; later ones count as unattributed");
+  }
+}
+
+int remove_allocation(Word key) {
+  const Lock lock(ledger.mutex);
+  const auto allocation = ledger.allocations.take(key);
+  if (!allocation) return kNoDevice;
+  enter(*allocation, -1);
+  return allocation->device;
+}
+
+void add_plan(Word key, int device, uint64_t bytes, const Origin& origin) {
+  if (device == kNoDevice) return;
+  const Lock lock(ledger.mutex);
+  drop_plan(key);
+  const Allocation plan{bytes, nullptr, find_site(HolderKind::FftPlans, device, origin), device};
+  if (ledger.plans.insert(key, plan)) enter(plan, 1);
+  Device& entry = record::device(device);
+  entry.most_live_plans = std::max(entry.most_live_plans, ++entry.live_plans);
+}
+
+void remove_plan(Word key) {
+  const Lock lock(ledger.mutex);
+  drop_plan(key);
+}
+
+void forget_device(int device) {
+  const Lock lock(ledger.mutex);
+  const auto release = [device](const Allocation& allocation) {
+    if (allocation.device == device) enter(allocation, -1);
+    return allocation.device == device;
+  };
+  ledger.allocations.remove_if(release);
+  ledger.plans.remove_if(release);
+  record::device(device).live_plans = 0;
+  for (size_t index = 0; index < holders().size(); ++index) {
+    Holder& holder = holders()[index];
+    if (holder.kind == HolderKind::Empty || holder.device != device) continue;
+    change(holder, -static_cast<int64_t>(holder.bytes));
+    ledger.without_address[index] = 0;
+  }
+}
+
+Meter::Meter(int device, uint64_t free_bytes)
+    : device_(device), free_before_(free_bytes), booked_before_(totals(device).all()) {}
+
+int64_t Meter::unexplained(uint64_t free_after) const {
+  if (free_before_ == kUnknownBytes || free_after == kUnknownBytes) return 0;
+  const auto bytes =
+      static_cast<int64_t>(free_before_ - free_after - (totals(device_).all() - booked_before_));
+  return bytes > kMostUnexplained || bytes < -kMostUnexplained ? 0 : bytes;
+}
+
+}  // namespace cuguard::reserve

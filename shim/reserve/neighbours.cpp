@@ -1,0 +1,124 @@
+#include "reserve/neighbours.h"
+
+#include "driver/nvml.h"
+#include "record/journal.h"
+#include "record/readings.h"
+#include "reserve/ledger.h"
+
+namespace cuguard::reserve {
+namespace {
+
+using namespace format;
+
+/// More than a context takes.
+constexpr uint64_t kNotableRest = 1024 * kMiB;
+constexpr uint64_t kNotableMove = 256 * kMiB;
+constexpr uint64_t kSmallMove = 32 * kMiB;
+
+struct Look {
+  uint64_t time;
+  uint64_t rest;
+};
+
+PER_PROCESS Mutex looking;
+PER_PROCESS std::array<Look, driver::kMaxDevices> looks{};
+
+uint64_t distance(uint64_t a, uint64_t b) { return std::max(a, b) - std::min(a, b); }
+
+uint64_t used_bytes(int device) {
+  const Device& entry = record::device(device);
+  return load(entry.total_bytes) - load(entry.free_bytes);
+}
+
+uint64_t rest_of(int device) {
+  const uint64_t used = used_bytes(device);
+  return used - std::min(used, totals(device).all());
+}
+
+/// In a container this process is listed under another number, or not at all. Then it is taken to
+/// be the smallest that holds at least what the ledger does.
+Visibility find_self(std::span<Neighbour> processes, uint64_t booked) {
+  if (auto self = std::ranges::find(processes, process.pid, &Neighbour::pid);
+      self != processes.end() && std::ranges::count(processes, process.pid, &Neighbour::pid) == 1) {
+    self->is_self = 1;
+    return Visibility::Clear;
+  }
+  Neighbour* guess = nullptr;
+  for (Neighbour& other : processes) {
+    if (other.bytes != kUnknownBytes && other.bytes >= booked) guess = &other;
+  }
+  if (guess != nullptr) guess->is_self = 1;
+  return Visibility::Hidden;
+}
+
+void fill(NeighboursNote& note, driver::CardUse& use, int device, bool has_context) {
+  const std::span processes(use.processes.data(), use.count);
+  std::ranges::sort(processes, std::greater(), &Neighbour::bytes);
+  note.visibility = has_context ? find_self(processes, totals(device).all()) : Visibility::Clear;
+  note.count = static_cast<uint16_t>(std::min(use.count, note.processes.size()));
+  std::copy_n(processes.begin(), note.count, note.processes.begin());
+
+  const auto self = std::ranges::find(processes, 1U, &Neighbour::is_self);
+  if (has_context && (self == processes.end() || self->bytes == kUnknownBytes)) return;
+  uint64_t others = 0;
+  for (const Neighbour& other : processes) {
+    if (other.is_self == 0 && other.bytes != kUnknownBytes) others += other.bytes;
+  }
+  // A container may list only its own processes. What this one does not hold, others do; the slack
+  // is for the driver's own share of the card.
+  const uint64_t used = used_bytes(device);
+  const uint64_t not_mine = used - std::min(used, has_context ? self->bytes : 0);
+  if (not_mine > others + kNotableRest) {
+    others = not_mine;
+    note.visibility = Visibility::Hidden;
+  }
+  note.other_process_bytes = std::min(others, rest_of(device));
+}
+
+void look(int device) {
+  Device& entry = record::device(device);
+  std::array address = entry.pci_address;
+  if (address[0] == '\0')
+    driver::api().device_pci_address(address.data(), address.size() - 1, device);
+  NeighboursNote note{.device = static_cast<int8_t>(device),
+                      .visibility = Visibility::NoNvml,
+                      .other_process_bytes = kUnknownBytes};
+  if (auto use = driver::ask_nvml(address.data())) {
+    // Without a context, as when there was no room to make one, only NVML can tell what is free.
+    const bool has_context = load(entry.first_function) != 0;
+    if (!has_context && use->total_bytes != 0) {
+      record::accept_reading(device, use->free_bytes, use->total_bytes, record::now());
+    }
+    fill(note, *use, device, has_context);
+  }
+  if (load(entry.total_bytes) != 0) store(entry.other_process_bytes, note.other_process_bytes);
+  record::append(record::Journal::Events, NoteKind::Neighbours, note);
+  looks[static_cast<size_t>(device)] = {record::now(), rest_of(device)};
+}
+
+}  // namespace
+
+void look_at_neighbours(int device) {
+  if (device == kNoDevice) return;
+  const Lock lock(looking, kSecond);
+  if (!lock) return;
+  const Look& last = looks[static_cast<size_t>(device)];
+  if (last.time == 0 || distance(rest_of(device), last.rest) > kSmallMove ||
+      record::now() - last.time > 10 * kSecond) {
+    look(device);
+  }
+}
+
+void glance_at_neighbours(int device) {
+  const Lock lock(looking, 0);
+  if (!lock) return;
+  const Look& last = looks[static_cast<size_t>(device)];
+  const uint64_t rest = rest_of(device);
+  const bool is_due = last.time == 0 || record::now() - last.time > 10 * kSecond;
+  if (is_due && std::max(rest, last.rest) > kNotableRest &&
+      distance(rest, last.rest) > kNotableMove) {
+    look(device);
+  }
+}
+
+}  // namespace cuguard::reserve
