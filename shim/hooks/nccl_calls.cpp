@@ -1,0 +1,185 @@
+#include "hooks/nccl_calls.h"
+
+#include "base/loader.h"
+#include "base/memory.h"
+#include "hooks/failure.h"
+#include "hooks/library_calls.h"
+#include "hooks/recording.h"
+#include "hooks/startup.h"
+#include "hooks/versions.h"
+#include "ranks/hang_watch.h"
+#include "ranks/identity.h"
+#include "ranks/operations.h"
+#include "record/functions.h"
+
+namespace cuguard::hooks {
+namespace {
+
+using namespace format;
+using ranks::Tracker;
+
+constexpr int kNoColor = -1;  // NCCL_SPLIT_NOCOLOR
+
+PER_PROCESS WordMap<10> shrink_counts;
+
+bool is_nccl_error(int status) { return status != 0 && status != ranks::kInProgress; }
+
+/// The communicators that one call makes.
+struct Made {
+  size_t count = 0;
+  std::array<Tracker*, driver::kMaxDevices> trackers;
+
+  void add(const ranks::Birth& birth, const Call& call) {
+    if (Tracker* tracker = ranks::begin_communicator(birth, call)) trackers[count++] = tracker;
+  }
+};
+
+ranks::Queries find_queries(Word real) {
+  const auto find = [real](const char* name) {
+    return as<int(Word, int*)>(word(find_beside(real, name)));
+  };
+  return {find("ncclCommCount"), find("ncclCommUserRank"), find("ncclCommCuDevice")};
+}
+
+/// For a communicator whose ranks are all in this process, or whose id this rank is not told.
+uint64_t private_id() {
+  return mix(read_clock(CLOCK_REALTIME), hash_bytes(host_name().view(), process.pid)) | 1U;
+}
+
+uint64_t id_from_arguments(const Invocation& invocation) {
+  const Word place =
+      invocation.hook.has(Role::List) ? invocation[Role::List] : invocation.entry.stack_arguments();
+  const auto unique_id = read_safely<std::array<char, ranks::kUniqueIdSize>>(place);
+  return unique_id ? ranks::id_from_unique_id({unique_id->data(), unique_id->size()})
+                   : private_id();
+}
+
+uint64_t id_after_shrink(const Invocation& invocation, uint64_t parent) {
+  std::array<int, 1024> excluded{};
+  const size_t count =
+      std::min(static_cast<size_t>(invocation.integer(Role::Ranks)), excluded.size());
+  copy_safely(excluded.data(), invocation[Role::List], count * sizeof(int));
+  const uint64_t key = ranks::shrink_key(parent, {excluded.data(), count});
+  const uint64_t number = shrink_counts.find(key) + 1;
+  shrink_counts.set(key, number);
+  return ranks::id_from_shrink(key, number);
+}
+
+void begin_creation(const Invocation& invocation, Tracker* parent, const Call& call, Made& made) {
+  const uint64_t parent_id = parent != nullptr ? parent->entry->id : 0;
+  ranks::Birth birth{.parent = parent_id,
+                     .rank = -1,
+                     .device = parent != nullptr ? parent->entry->device : call.device,
+                     .handle_place = invocation[Role::Result],
+                     .queries = find_queries(invocation.real)};
+  const Action action = invocation.hook.action;
+  if (action == Action::CommInitAll) {
+    birth.id = private_id();
+    birth.size = invocation.integer(Role::Ranks);
+    for (birth.rank = 0; birth.rank < std::min(birth.size, driver::kMaxDevices); ++birth.rank) {
+      const Word listed = invocation[Role::List] + static_cast<Word>(birth.rank) * sizeof(int);
+      birth.device = std::clamp(read_safely<int>(listed).value_or(birth.rank), kNoDevice,
+                                driver::kMaxDevices - 1);
+      made.add(birth, call);
+      birth.handle_place += sizeof(Word);
+    }
+    return;
+  }
+  if (action == Action::CommInit) {
+    birth.id = id_from_arguments(invocation);
+    birth.size = invocation.integer(Role::Ranks);
+    birth.rank = invocation.integer(Role::Rank);
+  } else if (parent == nullptr) {
+    return;
+  } else if (action == Action::CommShrink) {
+    birth.id = id_after_shrink(invocation, parent_id);
+  } else {
+    const int color = invocation.integer(Role::Color);
+    birth.id = ranks::id_from_split(parent_id, ++parent->splits, color);
+    if (color == kNoColor) return;
+  }
+  made.add(birth, call);
+}
+
+/// The `comm` parameter comes first in each row that has one.
+Tracker* identify(const Invocation& invocation, Call& call) {
+  if (!invocation.hook.has(Role::Comm)) return nullptr;
+  Tracker* tracker = ranks::find_tracker(invocation[Role::Comm]);
+  call.arguments[0] = tracker != nullptr ? tracker->entry->id : 0;
+  return tracker;
+}
+
+int operate(Invocation& invocation, const Recording& recording) {
+  Call& call = recording.call();
+  const Action action = invocation.hook.action;
+  Tracker* tracker = identify(invocation, call);
+  if (tracker != nullptr) {
+    const FunctionKind kind = record::function(call.function).note.kind;
+    ranks::begin_operation(*tracker, {kind, invocation.stream(), invocation.integer(Role::Peer)},
+                           call);
+  }
+  recording.enter();
+  const int status = invocation.forward();
+  if (tracker != nullptr) {
+    if (call.operation != 0) tracker->entry->last_call.state = CallState::Returned;
+    ranks::after_call(*tracker, status);
+  }
+  if (action == Action::GroupStart && status == 0) ranks::begin_group();
+  if (action == Action::GroupEnd) ranks::end_group(status);
+  return status;
+}
+
+__attribute__((noinline)) int manage(Invocation& invocation, const Recording& recording) {
+  Call& call = recording.call();
+  const Action action = invocation.hook.action;
+  const reserve::Meter meter(call.device, call.free_bytes);
+  Tracker* tracker = identify(invocation, call);
+  Made made;
+  recording.enter();
+  if (action <= Action::CommShrink) begin_creation(invocation, tracker, call, made);
+  if (action == Action::CommAbort && tracker != nullptr) ranks::before_abort(*tracker);
+  const int status = invocation.forward();
+
+  for (Tracker* born : std::span(made.trackers.data(), made.count)) {
+    ranks::adopt_handle(*born);
+    ranks::after_call(*born, status);
+  }
+  // ncclCommDestroy waits for all that the communicator was given.
+  if (action == Action::CommDestroy && tracker != nullptr && !is_nccl_error(status)) {
+    store(tracker->entry->finished_operations, load(tracker->entry->operations));
+    ranks::end_communicator(*tracker, CommunicatorState::Destroyed);
+  }
+  settle_memory(invocation, meter, call);
+  note_version_once(invocation);
+  return status;
+}
+
+}  // namespace
+
+int record_nccl_call(Invocation& invocation) {
+  const bool is_operation = is_hot(invocation.hook.action);
+  const Recording recording(invocation,
+                            is_operation ? record::Ring::Collective : record::Ring::Rare);
+  const Presence presence(invocation);
+  const int status = is_operation ? operate(invocation, recording) : manage(invocation, recording);
+  recording.leave(status);
+  if (is_nccl_error(status)) [[unlikely]]
+    judge_failure(invocation, recording.call());
+  return status;
+}
+
+int watch_async_error(Invocation& invocation) {
+  const int status = invocation.forward();
+  const int* async_status = as<int>(invocation[Role::Result]);
+  if (status != 0 || async_status == nullptr || !is_recording()) return status;
+  Tracker* tracker = ranks::find_tracker(invocation[Role::Comm]);
+  if (tracker != nullptr && ranks::note_progress(*tracker, *async_status)) {
+    const Recording recording(invocation, record::Ring::Rare);
+    identify(invocation, recording.call());
+    recording.leave(*async_status);
+    judge_failure(invocation, recording.call());
+  }
+  return status;
+}
+
+}  // namespace cuguard::hooks

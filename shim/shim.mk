@@ -1,0 +1,28 @@
+# The shim. It needs only glibc at load time, and exports only its hooks.
+# SANITIZE=address,undefined or SANITIZE=thread builds it for the sanitizer runs.
+SHIM_SOURCES := $(sort $(wildcard shim/*/*.cpp shim/*/*.S))
+SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/%.o)
+SHIM_CPPFLAGS = -Ishim -isystem $(CUDA_INCLUDE) -DSPDLOG_FMT_EXTERNAL -DFMT_HEADER_ONLY \
+  -DSPDLOG_NO_EXCEPTIONS -DSPDLOG_NO_THREAD_ID -DSPDLOG_NO_TLS -DSPDLOG_DISABLE_DEFAULT_LOGGER
+# No exceptions, so that the job's own unwind through the shim's frames without its C++ runtime.
+SHIM_FLAGS = $(SHIM_CPPFLAGS) -O2 -g -fPIC -fno-plt -fvisibility=hidden -fvisibility-inlines-hidden \
+  -fno-exceptions -fasynchronous-unwind-tables -ffunction-sections -fdata-sections \
+  -fcf-protection=none -U_FORTIFY_SOURCE $(if $(SANITIZE),-fsanitize=$(SANITIZE))
+# The parts that are tested without a process.
+SHIM_UNIT_OBJECTS := $(addprefix $(BUILD)/shim/,record/secrets.cpp.o)
+LINT_CPPFLAGS += $(filter -D%,$(SHIM_CPPFLAGS))
+
+$(BUILD)/shim/%.o: shim/% shim/shim.mk
+	@mkdir -p $(@D)
+	$(COMPILE) $(SHIM_FLAGS) -c $< -o $@
+
+# Bound now, since a lazy binding would take the loader's lock in a signal handler.
+$(BUILD)/libcuguard.so: $(SHIM_OBJECTS) shim/exports.map shim/base/process.ld \
+    $(if $(SANITIZE),,$(BUILD)/shim/signal_safe.checked)
+	$(CXX) -shared -o $@ $(SHIM_OBJECTS) $(LDFLAGS) $(if $(SANITIZE),-fsanitize=$(SANITIZE),-Wl,-z,defs) \
+	  -static-libstdc++ -static-libgcc -pthread -ldl -Wl,-soname,libcuguard.so,--build-id \
+	  -Wl,--version-script=shim/exports.map,-T,shim/base/process.ld,--exclude-libs,ALL \
+	  -Wl,--gc-sections,--as-needed,-Bsymbolic,-z,now,-z,relro,-z,nodelete
+
+$(BUILD)/shim/signal_safe.checked: $(SHIM_OBJECTS) shim/crash/signal_safe.txt shim/crash/check_signal_safe.sh
+	sh shim/crash/check_signal_safe.sh $@ $(SHIM_OBJECTS)
