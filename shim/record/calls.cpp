@@ -12,9 +12,12 @@ constexpr size_t kMostBlocks = kMostRecordSize / 4 / (kBlockCalls * sizeof(Call)
 constexpr uint64_t kBusyThreadCalls = 1024;
 constexpr size_t kBusyThreadBlocks = 8;
 
+constexpr uint64_t kHeld = UINT64_MAX;
+
 struct Blocks {
   alignas(64) uint64_t cursor;
-  alignas(64) std::array<bool, kMostBlocks> held;
+  /// The place of the cursor from which each block may be taken, or kHeld.
+  alignas(64) std::array<uint64_t, kMostBlocks> free_from;
 };
 
 struct Hold {
@@ -30,10 +33,17 @@ constinit pthread_key_t exit_key = 0;
 constinit pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 constinit bool has_exit_key = false;
 
+size_t block_count(Ring ring) {
+  return std::min(entries<Call>(part_of(ring)).size() / kBlockCalls, kMostBlocks);
+}
+
+// A thread that was kept waiting writes new calls into old blocks, which the cursor may be about to
+// reach. So a block rests for half a turn, and older calls go first.
 void release(size_t ring) {
   if (writer.blocks[ring].end == nullptr) return;
+  const uint64_t rested = load(rings[ring].cursor) + block_count(static_cast<Ring>(ring)) / 2;
   for (uint32_t index = 0; index < holds[ring].count; ++index) {
-    store(rings[ring].held[holds[ring].first + index], false);
+    store(rings[ring].free_from[holds[ring].first + index], rested);
   }
   writer.blocks[ring] = {};
 }
@@ -71,17 +81,19 @@ void join() {
 Call* take_block(Ring ring) {
   const auto index = static_cast<size_t>(ring);
   const std::span<Call> calls = entries<Call>(part_of(ring));
-  const size_t blocks = std::min(calls.size() / kBlockCalls, kMostBlocks);
+  const size_t blocks = block_count(ring);
   const bool is_busy = ring == Ring::Hot && writer.calls > kBusyThreadCalls &&
                        load(living_threads) * kBusyThreadBlocks * 2 <= blocks;
   const size_t wanted = is_busy ? kBusyThreadBlocks : 1;
 
-  for (size_t tried = 0; tried < blocks; tried += wanted) {
-    const size_t start = (add(rings[index].cursor, wanted) - wanted) % blocks;
+  for (size_t tried = 0; tried < 2 * blocks; tried += wanted) {
+    const uint64_t place = add(rings[index].cursor, wanted) - wanted;
+    const size_t start = place % blocks;
     Hold hold{};
     // The first free stretch among the wanted blocks.
     for (size_t block = start; block < std::min(start + wanted, blocks); ++block) {
-      if (replace(rings[index].held[block], false, true)) {
+      uint64_t& free_from = rings[index].free_from[block];
+      if (const uint64_t seen = load(free_from); seen <= place && replace(free_from, seen, kHeld)) {
         if (hold.count++ == 0) hold.first = static_cast<uint32_t>(block);
       } else if (hold.count > 0) {
         break;

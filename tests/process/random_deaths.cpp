@@ -21,16 +21,15 @@ std::shared_ptr<Progress> map_progress(const Path& path) {
   return {static_cast<Progress*>(memory), [](Progress* mapped) { munmap(mapped, sizeof *mapped); }};
 }
 
-/// The window is taken to be the newest calls that fill half of the section for hot calls.
+/// The window is taken to be the newest calls that fill a quarter of the section for hot calls.
 size_t missing_calls(const Dump& dump, const Progress& progress) {
   const auto entries = dump.entries<Call>(SectionKind::HotCalls);
   const uint32_t last = progress.tickets;
-  const auto window = std::min<uint32_t>(last, entries.size() / 2);
+  const auto window = std::min<uint32_t>(last, entries.size() / 4);
   std::vector<bool> recorded(window);
   for (const Call& call : entries) {
     if (call.state != CallState::Returned) continue;
-    // Its three sizes are its ticket, and no other argument is as large.
-    const uint64_t ticket = *std::max_element(call.arguments.begin(), call.arguments.begin() + 3);
+    const uint64_t ticket = call.arguments[0];
     if (ticket <= last && last - ticket < window) recorded[last - ticket] = true;
   }
   size_t missing = 0;
