@@ -42,7 +42,9 @@ extern "C" void cuguard_record_exit(int status) {
   record_exit_from_handler(status);
   if (yield_to_death() || !record::is_open() || !exiting.first()) return;
   set_ending(Ending::Exited, status);
-  run_with_deadline(close_record, nullptr, kLongestClosing);
+  if (!run_with_deadline(close_record, nullptr, kLongestClosing)) {
+    run_with_deadline([](void*) { print_essentials_if_stranded(); }, nullptr, kSecond);
+  }
 }
 
 Replacing::Replacing() : marked_(record::is_open() && !in_borrowed_process()) {

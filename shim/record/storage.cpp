@@ -20,6 +20,7 @@ struct Storage {
   DumpFile* best;    ///< The one to tell the user of, if any.
   bool broken;
   bool closed;
+  bool closing;  ///< It stays set when the dump folder never answers.
   Once said_stranded;
   Once said_lost;
 };
@@ -118,6 +119,11 @@ void sync_locked() {
   }
 }
 
+const DumpFile* newest_copy() {
+  const bool is_left_behind = load(storage.closing) && load(storage.mapped) == &storage.spare;
+  return is_left_behind ? &storage.spare : load(storage.best);
+}
+
 }  // namespace
 
 Word map_storage(size_t size) {
@@ -149,9 +155,12 @@ void sync_storage() {
 }
 
 void close_storage(std::span<const char> shrunk) {
-  const Lock lock(storage.syncing, 2 * kSecond);
-  if (!lock || storage.closed) return;
-  storage.closed = true;
+  if (load(storage.closed)) return;
+  store(storage.closing, true);
+  const Lock lock(storage.syncing, 5 * kSecond);
+  if (!lock) return;
+  if (storage.closed) return store(storage.closing, false);
+  store(storage.closed, true);
   if (!shrunk.empty() && storage.home.replace_with(shrunk) == 0) {
     settle_on(&storage.home, 0);
   } else {
@@ -159,13 +168,14 @@ void close_storage(std::span<const char> shrunk) {
     if (storage.best == &storage.spare && !shrunk.empty()) storage.spare.replace_with(shrunk);
   }
   if (storage.best == &storage.home) storage.spare.remove();
+  store(storage.closing, false);
 }
 
 std::string_view dump_path() {
-  const DumpFile* best = load(storage.best);
+  const DumpFile* best = newest_copy();
   return best != nullptr ? best->path.view() : std::string_view();
 }
 
-bool dump_is_stranded() { return load(storage.best) != &storage.home; }
+bool dump_is_stranded() { return newest_copy() != &storage.home; }
 
 }  // namespace cuguard::record

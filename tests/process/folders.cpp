@@ -153,7 +153,12 @@ TEST_CASE("a link planted where the dump, the local folder or the log will be is
   }
   SECTION("in place of the local folder") {
     write_file(job.dump_folder, "a file is in the way");
-    CHECK(job.run(scenario({"die", "exit", "cuda"})).ending == "exit 3");
+    const Outcome outcome = job.run(scenario({"die", "exit", "cuda"}));
+    CHECK(outcome.ending == "exit 3");
+    // It went on to the system's own folder.
+    for (const std::string& word : words_of(outcome.err)) {
+      if (word.ends_with(kExtension)) fs::remove(word);
+    }
   }
   CHECK(read_file(job.folder / "victim/file") == "precious");
   CHECK(std::distance(fs::directory_iterator(job.folder / "victim"), {}) == 1);
@@ -196,19 +201,20 @@ TEST_CASE("on a network folder a crash's dump is whole, and a clean exit leaves 
   CHECK_CONTAINS(job.report(job.dump_of(crash.pid).path).text, "fault");
 }
 
-TEST_CASE("calls never wait for a server that has stopped, nor does a crash for long") {
+TEST_CASE("calls never wait for a server that has stopped, nor does an ending for long") {
   SKIP_UNLESS(has_network_disk(), kNoNetworkDisk);
+  const int signal = GENERATE(SIGSEGV, SIGUSR1);
   Job job;
   const NetworkDisk disk(job.dump_folder, job.folder / "server");
   SKIP_UNLESS(disk.mounted, kNoNetworkDisk);
   const auto child = job.start(job.python(kSteadyWork));
   child->await("step 5;");
   disk.server.send(SIGSTOP);
-  child->await("step 400;");
-  child->send(SIGSEGV);
+  child->await("step 300;");
+  child->send(signal);
   // The kernel can keep a dying process until the server answers, so its message marks its end.
   const auto has_spoken = [&] { return count_of(child->errors(), job.local_folder.string()) > 0; };
   CHECK(eventually(has_spoken, Seconds(10)));
   disk.server.send(SIGCONT);
-  CHECK(child->wait().ending == "SIGSEGV");
+  CHECK(child->wait().ending == (signal == SIGSEGV ? "SIGSEGV" : "exit 1"));
 }
