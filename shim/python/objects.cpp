@@ -25,10 +25,12 @@ bool resolve(Api& api) {
          bind(api.add_audit_hook, "PySys_AddAuditHook") && bind(api.from_sys, "PySys_GetObject") &&
          bind(api.dict_item, "PyDict_GetItemString") && bind(api.tuple_item, "PyTuple_GetItem") &&
          bind(api.attribute, "PyObject_GetAttrString") && bind(api.call, "PyObject_CallObject") &&
-         bind(api.to_string, "PyObject_Str") && bind(api.utf8, "PyUnicode_AsUTF8") &&
-         bind(api.to_long, "PyLong_AsLong") && bind(api.add_reference, "Py_IncRef") &&
-         bind(api.drop_reference, "Py_DecRef") && bind(api.clear_error, "PyErr_Clear") &&
-         bind(api.fetch_error, "PyErr_Fetch") && bind(api.restore_error, "PyErr_Restore");
+         bind(api.call_with, "PyObject_CallFunctionObjArgs") &&
+         bind(api.new_function, "PyCFunction_NewEx") && bind(api.to_string, "PyObject_Str") &&
+         bind(api.utf8, "PyUnicode_AsUTF8") && bind(api.to_long, "PyLong_AsLong") &&
+         bind(api.add_reference, "Py_IncRef") && bind(api.drop_reference, "Py_DecRef") &&
+         bind(api.clear_error, "PyErr_Clear") && bind(api.fetch_error, "PyErr_Fetch") &&
+         bind(api.restore_error, "PyErr_Restore");
 }
 
 }  // namespace
@@ -65,6 +67,12 @@ Reference Reference::operator[](const char* attribute) const {
 
 Reference Reference::operator()() const {
   return Reference(object_ != nullptr ? found.call(object_, nullptr) : nullptr);
+}
+
+Reference Reference::operator()(const Method& method) const {
+  const Reference function(object_ != nullptr ? found.new_function(&method, object_, nullptr)
+                                              : nullptr);
+  return Reference(function ? found.call_with(object_, function.object_, nullptr) : nullptr);
 }
 
 Reference Reference::to_string() const {

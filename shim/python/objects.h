@@ -12,6 +12,14 @@ namespace cuguard::python {
 struct Object;
 using AuditHook = int(const char*, Object*, void*);
 
+/// PyMethodDef, for a function without arguments.
+struct Method {
+  const char* name;
+  Object* (*run)(Object* self, Object* unused);
+  int flags = 4;  // METH_NOARGS
+  const char* documentation = nullptr;
+};
+
 struct Api {
   int (*take_gil)();
   void (*release_gil)(int);
@@ -24,6 +32,8 @@ struct Api {
   Object* (*tuple_item)(Object*, ssize_t);
   Object* (*attribute)(Object*, const char*);
   Object* (*call)(Object*, Object*);
+  Object* (*call_with)(Object*, ...);
+  Object* (*new_function)(const Method*, Object*, Object*);
   Object* (*to_string)(Object*);
   const char* (*utf8)(Object*);
   long (*to_long)(Object*);
@@ -53,6 +63,8 @@ class Reference {
   explicit operator bool() const { return object_ != nullptr; }
   Reference operator[](const char* attribute) const;
   Reference operator()() const;
+  /// Calls this object with one argument: `method` as a function, bound to this object.
+  Reference operator()(const Method& method) const;
   Reference to_string() const;
   /// Of a string. It lives as long as the string does.
   std::string_view text() const;

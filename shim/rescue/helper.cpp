@@ -23,6 +23,7 @@ struct Request {
   Names emptied;
   bool was_stopped;
   RescueOutcome obstacle;
+  Once was_left_emptying;
 };
 
 PER_PROCESS Request request{};
@@ -67,6 +68,29 @@ bool wait_until_idle(uint64_t deadline) {
   return true;
 }
 
+// Once Python finalises, it ends a thread that asks for the GIL. A helper would then die inside the
+// framework, with the allocator's lock held, so Python first waits a little for it.
+int wait_for_helper_at_exit(void* /*argument*/) {
+  static constexpr python::Method kWait = {"cuguard_wait_for_rescue",
+                                           [](python::Object* self, python::Object* /*unused*/) {
+                                             const Word state = python::api()->save_thread();
+                                             wait_for_helper();
+                                             python::api()->restore_thread(state);
+                                             python::api()->add_reference(self);
+                                             return self;
+                                           }};
+  python::Reference::module("atexit")["register"](kWait);
+  return 0;
+}
+
+RescueOutcome abandon() {
+  if (replace(request.stage, kWantsGil, kAbandoned)) return RescueOutcome::GilTimeout;
+  if (python::is_running() && python::api() != nullptr && request.was_left_emptying.first()) {
+    python::api()->add_pending_call(wait_for_helper_at_exit, nullptr);
+  }
+  return RescueOutcome::CacheTimeout;
+}
+
 }  // namespace
 
 std::optional<RescueOutcome> empty_caches(driver::Place place, uint64_t deadline, Names& emptied) {
@@ -80,10 +104,7 @@ std::optional<RescueOutcome> empty_caches(driver::Place place, uint64_t deadline
     advance(kIdle);
     return RescueOutcome::NoHelper;
   }
-  if (!wait_until_idle(deadline)) {
-    return replace(request.stage, kWantsGil, kAbandoned) ? RescueOutcome::GilTimeout
-                                                         : RescueOutcome::CacheTimeout;
-  }
+  if (!wait_until_idle(deadline)) return abandon();
   emptied = request.emptied;
   return request.was_stopped ? std::optional(request.obstacle) : std::nullopt;
 }

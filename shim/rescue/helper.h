@@ -19,7 +19,8 @@ std::optional<format::RescueOutcome> gpu_obstacle();
 
 bool is_helper_thread();
 
-/// Before a capture begins, which a cache that is being emptied would break. The wait is bounded.
+/// Before a capture begins, which a cache that is being emptied would break, and before Python
+/// finalises. The wait is bounded.
 void wait_for_helper();
 
 }  // namespace cuguard::rescue

@@ -220,7 +220,7 @@ TEST_CASE("a rescue gives up when emptying the cache waits for a long kernel") {
   Job job;
   const Outcome outcome = run_starving(job, R"(
 live = gpu.fill_card()
-call("sim_occupy", None, c_size_t(1000000))
+call("sim_occupy", None, c_size_t(9500))
 starve()
 )");
   check_blocked(job, outcome, RescueOutcome::CacheTimeout);
@@ -264,17 +264,31 @@ late = Late()
   check_blocked(job, outcome, RescueOutcome::Finalizing);
 }
 
-TEST_CASE("no rescue starts in a forked child") {
+TEST_CASE("no rescue starts in a child that was forked from a process with a context") {
+  Job job;
+  const Outcome outcome = run_starving(job, R"(
+live, before = gpu.fill_card(), gpu.allocator.flushes
+if os.fork() == 0:
+    starve()
+    print("flushes", gpu.allocator.flushes - before)
+    os._exit(0)
+os.wait()
+)");
+  CHECK(outcome.number("status") != 0);
+  CHECK(outcome.number("flushes") == 0);
+}
+
+TEST_CASE("a worker that was forked before CUDA started is rescued like any process") {
   Job job;
   const Outcome outcome = run_starving(job, R"(
 if os.fork() == 0:
     live = gpu.fill_card()
     starve()
     sys.exit(0)
-print("child", os.wait()[0])
+os.wait()
 )");
-  CHECK(outcome.number("status") == 3);
-  CHECK(job.dump_of(outcome.number("child")).rescues().at(0).outcome == RescueOutcome::ForkedChild);
+  CHECK(outcome.number("status") == 0);
+  CHECK(job.report().cause == "rescued");
 }
 
 TEST_CASE("a caller that holds the GIL is rescued after the library has returned") {

@@ -5,6 +5,7 @@ It can pose as PyTorch or as CuPy, so that a rescue finds its cache.
 
 from __future__ import annotations
 
+import atexit  # noqa: F401 (as PyTorch and CuPy do)
 import ctypes
 import functools
 import os
