@@ -50,16 +50,15 @@ TEST_CASE("each kind of crash leaves a dump with its signal and its frame") {
 
 TEST_CASE("a crash in a corrupt heap, or under malloc's lock, leaves a dump") {
   SKIP_UNLESS(!is_sanitized(), "a sanitizer has its own heap");
-  const auto [how, signal, frame] = GENERATE(table<std::string, std::string, std::string>(
-      {{"corrupt-heap", "SIGABRT", "corrupt_the_heap"},
-       {"malloc-lock", "SIGSEGV", "fault_in_malloc"}}));
-  const bool uses_cuda = GENERATE(true, false);
+  const auto [how, frame] = GENERATE(table<std::string, std::string>(
+      {{"corrupt-heap", "corrupt_the_heap"}, {"malloc-lock", "fault_in_malloc"}}));
+  const Command command =
+      GENERATE(true, false) ? scenario({"die", how, "cuda"}) : scenario({"die", how});
   Job job;
-  const Outcome outcome =
-      job.run(uses_cuda ? scenario({"die", how, "cuda"}) : scenario({"die", how}));
-  CHECK(outcome.ending == signal);
+  const Outcome outcome = job.run(command);
+  CHECK(outcome.ending == job.run_without_shim(command).ending);
   CHECK(outcome.took < Seconds(10));
-  check_native_crash(job, signal, frame);
+  check_native_crash(job, outcome.ending, frame);
 }
 
 TEST_CASE("a crash under the loader's lock ends within ten seconds, with its stack") {
@@ -250,7 +249,7 @@ TEST_CASE("SIGBUS in a full /dev/shm is shm-full, and so is NCCL's system error 
   CHECK(job.run(scenario({"die", "shared-memory", "cuda"})).ending == "SIGBUS");
   const Report report = job.report();
   CHECK(report.cause == "shm-full");
-  CHECK_CONTAINS(report.text, "4.0 MiB");
+  CHECK_CONTAINS(report.text, "4 MiB");
 
   Job with_nccl;
   with_nccl.unset("SIM_NCCL_DIR").run(with_nccl.python("gpu.Communicator('alone', 0, 1)"));

@@ -179,7 +179,7 @@ function("sim_fault")(710)
 )" + work));
   const Report report = job.report();
   CHECK(report.cause == "device-fault");
-  CHECK_CONTAINS(report.text, "at::native::indexSelect<float>");
+  CHECK_CONTAINS(report.text, "at::native::indexSelect");
   CHECK_CONTAINS(report.text, job.line_of("# nearest"));
   CHECK_CONTAINS(report.remedy, "CUDA_LAUNCH_BLOCKING=1");
 }

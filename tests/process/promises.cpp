@@ -68,7 +68,7 @@ TEST_CASE("CUDA's last error and dlerror are what the library left") {
 
 TEST_CASE("saving the stacks of a hang interrupts no system call") {
   Job job;
-  job.set("CUGUARD_HANG_AFTER", "1s").set("SIM_NCCL_STALL_AT", "1");
+  job.set("CUGUARD_HANG_AFTER", "1s").set("SIM_DEVICES", "2");
   const Outcome outcome = job.run(scenario({"sleep_through_a_hang"}));
   CHECK(outcome.ending == "exit 0");
   CHECK(count_of(outcome.err, "ncclAllReduce") == 1);

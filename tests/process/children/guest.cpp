@@ -67,8 +67,10 @@ SCENARIO(errno_across_calls) {
 
 /// Threads sleep in calls that a signal would cut short, while a collective hangs.
 SCENARIO(sleep_through_a_hang) {
-  ncclComm* comm = nullptr;
-  EXPECT(ncclCommInitRank(&comm, 1, {"alone"}, 0) == 0);
+  std::array<ncclComm*, 2> comms{};
+  EXPECT(ncclCommInitAll(comms.data(), 2, nullptr) == 0);
+  ncclComm* comm = comms[0];
+  EXPECT(cudaSetDevice(0) == cudaSuccess);
   EXPECT(ncclAllReduce(nullptr, nullptr, 1, kNcclFloat, kNcclSum, comm, nullptr) == 0);
   on_threads(3, [](int index) {
     const timespec time{3, 0};

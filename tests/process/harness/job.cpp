@@ -82,7 +82,10 @@ Job::Job() : folder(make_folder()), dump_folder(folder / "dumps"), local_folder(
   }
   set("LD_PRELOAD", preload()).set("LD_LIBRARY_PATH", built("sim"));
   set("CUGUARD_DIR", dump_folder).set("TMPDIR", local_folder).set("SIM_NCCL_DIR", folder);
-  set("PYTHONPATH", CUGUARD_SOURCE_DIR "/tests/sim/python").set("PYTHONDONTWRITEBYTECODE", "1");
+  // The framework is installed, so that its frames are not taken for the user's.
+  std::filesystem::create_directory_symlink(CUGUARD_SOURCE_DIR "/tests/sim/python",
+                                            folder / "site-packages");
+  set("PYTHONPATH", folder / "site-packages").set("PYTHONDONTWRITEBYTECODE", "1");
   set("CHILDREN", built("tests/children")).set("LC_ALL", "C.UTF-8");
 }
 
