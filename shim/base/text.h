@@ -29,7 +29,7 @@ struct Plain {
 template <size_t N>
 class Text {
  public:
-  Text& operator<<(std::string_view text) {
+  __attribute__((noinline)) Text& operator<<(std::string_view text) {
     const size_t size = std::min(text.size(), room());
     if (size > 0) std::memcpy(&data_[size_], text.data(), size);
     size_ += size;
@@ -48,7 +48,7 @@ class Text {
   }
   Text& operator<<(Hex hex) { return digits(hex.value, 16); }
 
-  Text& operator<<(Size size) {
+  __attribute__((noinline)) Text& operator<<(Size size) {
     if (size.bytes < 1024) return *this << size.bytes << " B";
     constexpr std::array kUnits = {" KiB", " MiB", " GiB", " TiB", " PiB", " EiB"};
     size_t unit = 0;
@@ -60,7 +60,7 @@ class Text {
     return *this << kUnits[unit];
   }
 
-  Text& operator<<(Plain plain) {
+  __attribute__((noinline)) Text& operator<<(Plain plain) {
     for (const char letter : plain.text) {
       *this << (static_cast<unsigned char>(letter) < ' ' || letter == '\x7f' ? '?' : letter);
     }
@@ -79,7 +79,7 @@ class Text {
   }
 
  private:
-  Text& digits(uint64_t value, unsigned base) {
+  __attribute__((noinline)) Text& digits(uint64_t value, unsigned base) {
     std::array<char, 20> buffer{};
     size_t first = buffer.size();
     do {

@@ -61,7 +61,7 @@ extern "C" __attribute__((used)) Word cuguard_dispatch(uint32_t index, const arc
     return static_cast<Word>(not_initialised(route.hook->library));
   Invocation invocation(route, entry);
   const bool is_plain =
-      route.hook->action == Action::Execute && is_recording() && !is_nested(invocation);
+      process.settings.enable && route.hook->action == Action::Execute && is_recording() && !is_nested(invocation);
   return static_cast<unsigned>(is_plain ? execute(invocation) : route_by_action(invocation));
 }
 

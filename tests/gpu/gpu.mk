@@ -1,0 +1,8 @@
+# The tests that need a real GPU and PyTorch, JAX and CuPy. CASES names some of them.
+$(BUILD)/tests/stack_witness.so: tests/gpu/stack_witness.cpp
+	@mkdir -p $(@D)
+	$(COMPILE) -O2 -fPIC -shared -static-libstdc++ -Wl,--exclude-libs,ALL $< -o $@ -ldl
+
+.PHONY: test-gpu
+test-gpu: all $(BUILD)/tests/stack_witness.so
+	python3 tests/gpu/run_cases.py --build $(BUILD) $(CASES)

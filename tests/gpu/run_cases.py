@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Runs the jobs of jobs/cases.toml on a real GPU, under the shim, and checks each outcome."""
+
+import argparse
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomllib
+
+JOBS = Path(__file__).resolve().parent / "jobs"
+LIMIT_S = 150
+
+
+@dataclass
+class Outcome:
+    status: int
+    output: str
+
+    @property
+    def results(self):
+        """The job's own closing lines, less any timing."""
+        return sorted(re.findall(r"^finished.*?(?=, median|$)", self.output, re.MULTILINE))
+
+
+def launcher():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    return f"torchrun --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+
+
+def run(command, variables):
+    plain = {k: v for k, v in os.environ.items() if not k.startswith(("CUGUARD_", "LD_PRELOAD"))}
+    plain |= {"NCCL_SOCKET_IFNAME": "lo", "PYTHONPATH": str(JOBS), "PYTHONDONTWRITEBYTECODE": "1"}
+    line = f"timeout -k 40 {LIMIT_S} " + command.replace("torchrun", launcher())
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        status = subprocess.call(
+            line, shell=True, cwd=JOBS, env=plain | variables, stdout=output, stderr=output
+        )
+        output.seek(0)
+        return Outcome(status, output.read())
+
+
+class Case:
+    def __init__(self, name, spec, build, keep):
+        self.name, self.spec, self.build = name, spec, build
+        self.dumps = keep / name
+        self.dumps.mkdir(parents=True)
+        self.variables = {"BUILD": str(build)} | spec.get("env", {})
+
+    def guarded(self, dumps, **extra):
+        preload = [self.build / name for name in ["libcuguard.so", *self.spec.get("preload", [])]]
+        shim = {"LD_PRELOAD": ":".join(map(str, preload)), "CUGUARD_DIR": str(dumps)}
+        return run(self.spec["command"], self.variables | shim | extra)
+
+    def tool(self, *arguments):
+        command = [self.build / "cuguard", *arguments, self.dumps]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+
+    def faults(self):
+        spec = self.spec
+        outcome = self.guarded(self.dumps)
+        report = self.tool("report")
+        (self.dumps / "output.txt").write_text(outcome.output + report)
+        if outcome.status in (124, 137) or (outcome.status == 0) != spec["finishes"]:
+            yield f"exit status {outcome.status}"
+        elif spec["finishes"] and not outcome.results:
+            yield "the job did not finish its work"
+
+        verdict = json.loads(self.tool("report", "--json") or "{}").get("verdict", {})
+        if verdict.get("cause") not in spec["cause"]:
+            yield f"cause {verdict.get('cause')}"
+        if "rank" in spec and verdict.get("rank") != spec["rank"]:
+            yield f"rank {verdict.get('rank')}"
+        texts = {"shows": report, "prints": outcome.output}
+        texts["calls"] = self.tool("calls") if "calls" in spec else ""
+        for key, text in texts.items():
+            yield from (f"{key} lacks /{p}/" for p in spec.get(key, []) if not re.search(p, text))
+        if spec.get("quiet") and "cuguard:" in outcome.output:
+            yield "the shim printed a message"
+        if "same_as" in spec:
+            expected = run(spec["same_as"] or spec["command"], self.variables).results
+            if not expected or expected != outcome.results:
+                yield f"{outcome.results} with the shim, {expected} without"
+        if spec.get("takes_advice"):
+            yield from self.advice_faults(report)
+
+    def advice_faults(self, report):
+        advice = re.search(r"CUGUARD_RESERVE=([\d.]+[MG])", report)
+        if advice is None:
+            yield "no reserve is advised"
+            return
+        again = self.guarded(self.dumps / "advised", CUGUARD_RESERVE=advice[1], CUGUARD_RESCUE="off")
+        if again.status != 0:
+            yield f"exit status {again.status} with the advised {advice[1]}"
+
+    def check(self):
+        start = time.monotonic()
+        faults = list(self.faults())
+        verdict = "; ".join(faults) or "ok"
+        print(f"{self.name:22} {time.monotonic() - start:3.0f} s  {verdict}", flush=True)
+        return not faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="CASE")
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--keep", type=Path, help="a new folder for each case's dumps and output")
+    options = parser.parse_args()
+    table = tomllib.loads((JOBS / "cases.toml").read_text())
+    if unknown := set(options.names) - set(table):
+        parser.error(f"no such case: {', '.join(sorted(unknown))}")
+
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(8) as pool:
+        keep, build = (options.keep or Path(scratch)).resolve(), options.build.resolve()
+        cases = [Case(name, table[name], build, keep) for name in options.names or table]
+        passed = list(pool.map(Case.check, [c for c in cases if c.spec.get("shares_card")]))
+        passed += [case.check() for case in cases if not case.spec.get("shares_card")]
+    print(f"{sum(passed)} passed, {len(passed) - sum(passed)} failed")
+    return int(not all(passed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
