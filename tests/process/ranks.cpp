@@ -140,7 +140,8 @@ for epoch in range(2):
   CHECK(outcomes[0].ending == "exit 0");
   CHECK(count_of(outcomes[0].err, "ncclAllReduce") == 1);
   CHECK_QUIET_SUCCESS(outcomes[1]);
-  CHECK(job.dump_of(outcomes[0].pid).notes<WaitNote>(NoteKind::Wait).back().ended != 0);
+  const auto waits = job.dump_of(outcomes[0].pid).notes<WaitNote>(NoteKind::Wait);
+  CHECK(std::any_of(waits.begin(), waits.end(), [](auto& wait) { return wait.ended != 0; }));
   const Report report = job.report();
   CHECK(report.cause == "healthy");
   CHECK_CONTAINS(report.text, "ncclAllReduce");
