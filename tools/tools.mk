@@ -13,6 +13,8 @@ $(BUILD)/tool/%.o: %.cpp
 	@mkdir -p $(@D)
 	$(COMPILE) $(OPTIMIZE) $(TOOL_CXXFLAGS) -Itools -c $< -o $@
 
+$(BUILD)/tool/tools/report/html.o: $(wildcard tools/report/page/*)
+
 $(TOOL_LIB): $(filter-out $(TOOL_MAIN),$(TOOL_OBJECTS))
 	@rm -f $@
 	$(AR) qcs $@ $^

@@ -3,6 +3,8 @@
 
 #include "cli/commands.h"
 #include "cli/input.h"
+#include "reader/printable.h"
+#include "report/html.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -19,6 +21,11 @@ struct Arguments {
 int report(const Arguments& arguments) {
   const Input& input = arguments.input;
   const tool::Report report(input.read(true), {input.run, arguments.full_stacks, input.libraries});
+  if (arguments.html) {
+    write_output(*arguments.html, [&](std::ostream& out) { out << report_html(report); });
+    if (*arguments.html == "-") return 0;
+    fmt::print(stderr, "cuguard: wrote {}\n", tool::printable(*arguments.html));
+  }
   write_output("-", [&](std::ostream& out) {
     out << (arguments.json ? report_json(report)
                            : report_text(report, tool::Style::of(STDOUT_FILENO)));

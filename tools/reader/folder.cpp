@@ -64,7 +64,8 @@ void set_copies_aside(Dumps& dumps) {
     }
     Process& other = kept[entry->second];
     if (freshness(process) > freshness(other)) std::swap(process, other);
-    dumps.copies.push_back(process.source);
+    other.copies.insert(other.copies.end(), process.copies.begin(), process.copies.end());
+    other.copies.push_back(process.source.path);
   }
   dumps.processes = std::move(kept);
 }

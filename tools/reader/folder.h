@@ -12,8 +12,6 @@ inline constexpr uint64_t kMostFootprint = 4 * kGiB;
 struct Dumps {
   std::vector<Process> processes;
   std::vector<std::string> problems;  ///< "PATH is not a cuguard dump"
-  /// Older copies of a process that is in `processes`, such as a mirror beside its original.
-  std::vector<Source> copies;
 };
 
 struct ReadOptions {

@@ -110,6 +110,7 @@ enum class State : uint8_t {
 
 struct Process {
   Source source;
+  std::vector<std::string> copies;  ///< Staler files of this process, such as a mirror.
   format::Header header{};
   double modified_unix = 0;
   std::vector<std::string> damage;

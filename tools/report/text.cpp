@@ -31,6 +31,17 @@ std::string headline_text(const Report& report, const Style& style) {
   return text + style.paint(tone, tag) + "\n";
 }
 
+}  // namespace
+
+Lines finding_lines(const Report& report) {
+  Lines lines;
+  for (const Finding& finding : report.findings) {
+    lines.push_back(finding.summary + "." +
+                    (finding.remedy.empty() ? "" : " Remedy: " + finding.remedy));
+  }
+  return lines;
+}
+
 Lines run_lines(const Report& report) {
   Lines lines;
   for (size_t index = 0; index < report.runs.size(); ++index) {
@@ -45,8 +56,6 @@ Lines run_lines(const Report& report) {
   }
   return lines;
 }
-
-}  // namespace
 
 std::string stack_text(const std::vector<StackLine>& lines, std::string_view indent,
                        const Style& style) {
@@ -65,12 +74,7 @@ std::string report_text(const Report& report, const Style& style) {
   text += "\n" + style.paragraph("Remedy: ", verdict.remedy);
   text += list_text("Consequences", report.consequences, kMostListed, style);
 
-  Lines findings;
-  for (const Finding& finding : report.findings) {
-    findings.push_back(finding.summary + "." +
-                       (finding.remedy.empty() ? "" : " Remedy: " + finding.remedy));
-  }
-  text += list_text("Other findings", findings, kMostListed, style);
+  text += list_text("Other findings", finding_lines(report), kMostListed, style);
   text += list_text("The record lacks", report.gaps, kMostListed, style);
   if (report.runs.size() > 1)
     text += "\n" + list_text("Runs (--run N explains another)", run_lines(report), SIZE_MAX, style);

@@ -8,6 +8,9 @@ namespace cuguard::tool {
 
 std::string report_text(const Report& report, const Style& style);
 
+Lines finding_lines(const Report& report);
+Lines run_lines(const Report& report);
+
 /// Each line under `indent`, with the user's own frames marked out.
 std::string stack_text(const std::vector<StackLine>& lines, std::string_view indent,
                        const Style& style);

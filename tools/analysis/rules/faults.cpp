@@ -25,6 +25,15 @@ int sticky_code(const Case& c) {
   return c.failure->note.context_error;
 }
 
+/// With its template arguments, which often say what a generic kernel does.
+std::string kernel_name(std::string name) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  for (size_t at = name.find(kAnonymous); at != std::string::npos; at = name.find(kAnonymous)) name.erase(at, kAnonymous.size());
+  if (name.starts_with("void ")) name.erase(0, sizeof "void");
+  const size_t parameters = name.rfind(">(");
+  return name.substr(0, parameters != std::string::npos ? parameters + 1 : name.find('('));
+}
+
 Finding explain_device_fault(const Case& c) {
   const int code = sticky_code(c);
   const bool is_assert = code == 710 || (code == 0 && c.exception_mentions({"assert"}));
@@ -46,7 +55,7 @@ Finding explain_device_fault(const Case& c) {
   for (const Kernel& kernel : kernels) {
     const std::string site = python_site(c.record.stack(0, kernel.note.python_stack).python, 1);
     const std::string name =
-        kernel.name.empty() ? "a kernel without a name" : shorten(plain_name(kernel.name), 120);
+        kernel.name.empty() ? "a kernel without a name" : shorten(kernel_name(kernel.name), 140);
     const std::string line = "  " + name + (site.empty() ? "" : ", after " + site);
     if (shown.size() < kShown && (shown.empty() || shown.back() != line)) shown.push_back(line);
   }
