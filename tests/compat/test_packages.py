@@ -1,0 +1,72 @@
+"""What a user installs, outside the checkout, explains a failing job."""
+
+import json
+import shutil
+import sys
+
+from preloaded import ROOT, SIMULATED, PreloadedCase
+
+JOB = "import stand_in as gpu\nlive = gpu.fill_card()\ngpu.fft(512)\n"
+
+
+def newest(pattern):
+    return max(ROOT.glob(f"dist/{pattern}"), key=lambda path: path.stat().st_mtime)
+
+
+class Packages(PreloadedCase):
+    def setUp(self):
+        super().setUp()
+        (self.folder / "train.py").write_text(JOB)
+
+    def assert_works(self, prefix):
+        tool = self.folder / prefix / "bin/cuguard"
+        self.assertTrue(self.output(tool, "path").startswith(str(self.folder / prefix)))
+        self.assertIn("it sees calls and their stacks", self.output(tool, "doctor", **SIMULATED))
+        job = ("--", sys.executable, "train.py")
+        status, _, errors = self.execute(tool, "run", "--reserve", "0", *job, **SIMULATED)
+        self.assertEqual(status, 1, errors)
+        self.assertIn("[library-out-of-memory]", errors)
+        self.assertIn("train.py:3", errors)
+        self.assertEqual(self.execute(tool, "run", *job, **SIMULATED), (0, "", ""))
+
+    def pip_install(self, source):
+        self.output(sys.executable, "-m", "venv", "venv")
+        self.output("venv/bin/pip", "install", source, timeout=3000)
+        self.assert_works("venv")
+        self.output("venv/bin/pip", "uninstall", "-y", "cuguard")
+        self.assertEqual(list(self.folder.glob("venv/**/libcuguard.so")), [])
+
+    def unpack(self, prefix):
+        (self.folder / prefix).mkdir()
+        self.output("tar", "-xf", newest("*.tar.gz"), "--strip-components=1", "-C", prefix)
+
+    def test_the_wheel(self):
+        self.pip_install(newest("*-py3-none-manylinux_2_28_x86_64.whl"))
+
+    def test_the_git_url(self):
+        self.pip_install(f"git+{ROOT.as_uri()}")
+
+    def test_make_install(self):
+        self.output("make", "-C", ROOT, "install", f"PREFIX={self.folder}/local", timeout=900)
+        self.assert_works("local")
+
+    def test_the_tarball_wherever_it_is_unpacked(self):
+        self.unpack("any where")
+        self.assert_works("any where")
+        licences = self.folder / "any where/share/licenses/cuguard"
+        for name in ("libunwind", "elfutils", "spdlog", "fmt"):
+            self.assertTrue(list((licences / name).iterdir()))
+
+    def test_the_shim_alone_works_and_says_what_it_lacks(self):
+        self.unpack("tree")
+        shim = shutil.copy(self.folder / "tree/libexec/cuguard/libcuguard.so", self.folder)
+        # The loader stops at a file of the right name that is no library.
+        (self.folder / "hide").mkdir()
+        (self.folder / "hide/libunwind.so.8").write_text("")
+        hidden = SIMULATED | {"LD_LIBRARY_PATH": f"hide:{SIMULATED['LD_LIBRARY_PATH']}"}
+        job = (sys.executable, "train.py")
+        status, _, errors = self.execute(*job, preload=shim, CUGUARD_RESERVE="0", **hidden)
+        self.assertEqual(status, 1, errors)
+        self.assertEqual(sum("libunwind" in line for line in errors.splitlines()), 1, errors)
+        report = json.loads(self.output("tree/bin/cuguard", "report", "--json"))
+        self.assertEqual(report["verdict"]["cause"], "library-out-of-memory")
