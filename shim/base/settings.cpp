@@ -113,15 +113,16 @@ struct Variable {
   std::string_view name;
   std::string_view default_value;
   Complaint (*read)(std::string_view value, Settings& settings);
+  bool is_path = false;
 };
 
 constexpr auto kVariables = std::to_array<Variable>({
     {"CUGUARD_RESERVE", "256M", read_reserve},
     {"CUGUARD_RESCUE", "on", [](auto value, auto& to) { return read_switch(value, to.rescue); }},
     {"CUGUARD_DIR", "cuguard-dumps",
-     [](auto value, auto& to) { return read_path(value, to.directory); }},
+     [](auto value, auto& to) { return read_path(value, to.directory); }, true},
     {"CUGUARD_LOG", "warn", read_log_level},
-    {"CUGUARD_LOG_FILE", "stderr", read_log_file},
+    {"CUGUARD_LOG_FILE", "stderr", read_log_file, true},
     {"CUGUARD_HANG_AFTER", "120s", read_hang_after},
     {"CUGUARD_RECORD_SIZE", "4M", read_record_size},
     {"CUGUARD_ENABLE", "on", [](auto value, auto& to) { return read_switch(value, to.enable); }},
@@ -209,6 +210,8 @@ SettingProblem apply_setting(Settings& settings, std::string_view name, std::str
   const auto* variable = std::ranges::find(kVariables, name, &Variable::name);
   if (variable == kVariables.end()) return unknown_name(name);
 
+  // Docker's and systemd's env files leave a comment in the value.
+  if (!variable->is_path) value = typed::take_while(value, [](char c) { return c != '#'; });
   value = typed::without_spaces_and_quotes(value);
   Settings changed = settings;
   const Complaint complaint =

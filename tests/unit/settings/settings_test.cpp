@@ -81,6 +81,7 @@ TEST_CASE("Every spelling of a size gives its value") {
     INFO(value);
     CHECK(with("CUGUARD_RESERVE", value).reserve_bytes == 512 * kM);
   }
+  CHECK(with("CUGUARD_RESERVE", "'1G'  # for NCCL").reserve_bytes == 1024 * kM);
   CHECK(with("CUGUARD_RESERVE", "1.125G").reserve_bytes == 1152 * kM);
   CHECK(with("CUGUARD_RESERVE", "1 024 M").reserve_bytes == 1024 * kM);
   CHECK(with("CUGUARD_RECORD_SIZE", "16 MiB").record_size == 16 * kM);
@@ -168,7 +169,7 @@ TEST_CASE("A path keeps its inner spaces, and its patterns are checked") {
   };
   CHECK(directory("\"/my dumps/%j/%q{RANK}-%h%p%%\"\r") == "/my dumps/%j/%q{RANK}-%h%p%%");
   CHECK(directory("~/dumps") == "%q{HOME}/dumps");
-  CHECK(directory("d") == "d");
+  CHECK(directory("run #3") == "run #3");
   check_refused("CUGUARD_DIR", {"a%x", "50%"}, "has the unknown pattern %");
   check_refused("CUGUARD_LOG_FILE", {"%q", "%q{}", "%q{RANK", "%qRANK"}, "has a %q without");
   CHECK(complaint("CUGUARD_DIR", std::string(kMaxPath, 'a')) ==
