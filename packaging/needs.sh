@@ -72,6 +72,8 @@ find_missing() {
   fi
   if wants cufft; then need python3 has_command python3; fi
   if wants test; then need catch2 has_catch; fi
+  # The tests that mount a folder are skipped without root, so only root needs this.
+  if wants test && ((EUID == 0)) && has_command apt-get; then need bindfs has_command bindfs; fi
   if wants fuzz && ! has_fuzzer; then missing+=" $(newest_clang)"; fi
   if wants launchers; then
     need openmpi-bin has_command mpirun
