@@ -10,6 +10,7 @@ from preloaded import HERE, ROOT, SHIM, PreloadedCase
 
 # What each table is meant to cover, whatever a later release adds.
 WANTED = {
+    "Driver": r"cu(Mem(Alloc|Free|Create|Release|HostAlloc|GetInfo)|Stream(Begin|End)Capture).*",
     "Runtime": r"cuda(Malloc.*|Free.*|Host(Alloc|Register|Unregister))",
     "Cufft": r"cufft(Xt)?((Make)?Plan|Exec|Create|Destroy|SetWorkArea|SetAutoAlloc|Malloc|Free).*",
     "Cublas": r"cublas(Create_v2|Destroy_v2|([HSDCZ]g|G)emm(?!$).*|Hgemm)",
@@ -19,13 +20,14 @@ WANTED = {
     "Nccl": r"nccl(Comm(Init|Split|Shrink|Grow|Abort|Revoke|Destroy|Finalize)|Group|Mem(Alloc|Free)"
     r"|All|Reduce|Broadcast|Bcast|Gather|Scatter|Send|Recv).*",
 }
-WANTED_OF_DRIVER = r"cu(Mem(Alloc|Free|Create|Release|HostAlloc|GetInfo)|Stream(Begin|End)Capture).*"
+# In no header: cuFFT's own FFTW layer calls them. And captures for a graphics API, not of a graph.
+UNWANTED = r"cufft(Xt)?MakePlanGuru64|cuStream.*CaptureToCig"
 FIRST_CALLS = {"Runtime": "cudaMalloc", "Cufft": "cufftCreate", "Cublas": "cublasCreate_v2"}
 TORCH_STACKS = ("torch-2.1", "torch-newest")
 
 
 def wanted(library, names):
-    return {name for name in names if re.fullmatch(WANTED[library], name)}
+    return {name for name in names if re.fullmatch(f"(?!{UNWANTED})({WANTED[library]})", name)}
 
 
 def library_path(stack):
@@ -46,7 +48,7 @@ class Tables(PreloadedCase):
                 self.assertEqual(wanted(library, real) - tables.hooked(library), set())
 
     def test_every_driver_allocation_has_a_row(self):
-        names = {name for name in tables.driver_versions() if re.fullmatch(WANTED_OF_DRIVER, name)}
+        names = wanted("Driver", tables.driver_versions())
         self.assertEqual(names - {row.base for row in tables.rows()}, set())
 
     def test_every_signature_of_a_driver_function_has_a_row_from_the_first_row_on(self):

@@ -24,6 +24,10 @@ int cuGetProcAddress_v2(const char* name, void** found, int version, unsigned lo
 
 int cuGetProcAddress(const char* name, void** found, int version, unsigned long flags) {
   *found = NULL;
+  /* A runtime also asks for CUDA 10.0's signatures of these, but its own API uses later ones. */
+  const int is_superseded =
+      strcmp(name, "cuGraphInstantiate") == 0 || strcmp(name, "cuStreamBeginCapture") == 0;
+  if ((is_superseded && version == 10000) || strchr(name, '_') != NULL) return 0;
 #define FUNCTION(function) \
   if (strcmp(name, #function) == 0) *found = function;
 #include "functions.inc"
