@@ -53,7 +53,7 @@ Visibility find_self(std::span<Neighbour> processes, uint64_t booked) {
 
 void fill(NeighboursNote& note, driver::CardUse& use, int device, bool has_context) {
   const std::span processes(use.processes.data(), use.count);
-  std::ranges::sort(processes, std::greater(), &Neighbour::bytes);
+  std::ranges::sort(processes, std::ranges::greater(), &Neighbour::bytes);
   note.visibility = has_context ? find_self(processes, totals(device).all()) : Visibility::Clear;
   note.count = static_cast<uint16_t>(std::min(use.count, note.processes.size()));
   std::copy_n(processes.begin(), note.count, note.processes.begin());
