@@ -1,6 +1,7 @@
 // Colour and line width, for a terminal that wants them.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
