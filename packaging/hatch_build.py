@@ -33,7 +33,11 @@ class InstallHook(BuildHookInterface[BuilderConfig]):
         build_data["tag"] = f"py3-none-{system}_x86_64"
         build_data["pure_python"] = False
         build_data["shared_scripts"] = {str(self.stage / "bin/cuguard"): "cuguard"}
-        build_data["shared_data"] = {str(self.stage / top): top for top in ("libexec", "share")}
+        build_data["shared_data"] = {
+            str(file): str(file.relative_to(self.stage))
+            for file in self.stage.glob("*/*/**/*")
+            if file.is_file()
+        }
 
     def best_toolchain(self) -> str:
         has_conda = subprocess.call([f"{self.root}/packaging/needs.sh", "--has-conda"]) == 0
