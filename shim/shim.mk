@@ -3,7 +3,7 @@
 SHIM_SOURCES := $(sort $(wildcard shim/*/*.cpp shim/*/*.S))
 SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/%.o)
 SHIM_CPPFLAGS = -Ishim -isystem $(CUDA_INCLUDE) -DSPDLOG_FMT_EXTERNAL -DFMT_HEADER_ONLY \
-  -DSPDLOG_NO_EXCEPTIONS -DSPDLOG_NO_THREAD_ID -DSPDLOG_NO_TLS -DSPDLOG_DISABLE_DEFAULT_LOGGER
+  -DFMT_STATIC_THOUSANDS_SEPARATOR=44 -DSPDLOG_NO_EXCEPTIONS -DSPDLOG_NO_THREAD_ID -DSPDLOG_NO_TLS -DSPDLOG_DISABLE_DEFAULT_LOGGER
 # No exceptions, so that the job's own unwind through the shim's frames without its C++ runtime.
 SHIM_FLAGS = $(SHIM_CPPFLAGS) -O2 -g -fPIC -fno-plt -fvisibility=hidden -fvisibility-inlines-hidden \
   -fno-exceptions -fasynchronous-unwind-tables -ffunction-sections -fdata-sections \

@@ -142,7 +142,7 @@ struct Call {
   uint32_t python_stack;
   uint64_t number;  ///< Counts the thread's recorded calls, from 1, over all three sections.
   uint64_t time;
-  uint64_t duration;
+  uint64_t duration;  ///< 0 for an execution that succeeded, which is not timed.
   uint64_t free_bytes;
   uint64_t free_after_bytes;  ///< Rare calls only; kUnknownBytes otherwise.
   /// As the FunctionNote lists them. A `comm` argument holds Communicator::id.

@@ -28,6 +28,9 @@ struct Process {
 
 extern constinit Process process;
 
+/// 0 until it runs.
+inline PER_PROCESS uint32_t housekeeper_thread = 0;
+
 /// Reads the settings and the working directory.
 void init_process();
 

@@ -55,7 +55,7 @@ class Text {
     uint64_t scaled = size.bytes;
     for (; scaled >= kMiB; scaled >>= 10U) ++unit;
     const uint64_t tenths = (scaled * 10 + 512) / 1024;
-    *this << tenths / 10;
+    *this << (tenths < 1000 ? tenths : tenths + 5) / 10;
     if (tenths < 1000 && tenths % 10 != 0) *this << '.' << tenths % 10;
     return *this << kUnits[unit];
   }

@@ -108,9 +108,8 @@ void write_facts(void* /*argument*/) {
 
 void write_other_threads(void* /*argument*/) {
   if (!death.is_termination()) stop_threads(death.thread);
-  const uint32_t self = thread_id();
-  stacks::for_each_thread([self](uint32_t thread) {
-    if (thread == self || thread == death.thread) return;
+  stacks::for_each_thread([](uint32_t thread) {
+    if (thread == death.thread) return;
     const std::optional<Start> stopped = stopped_at(thread);
     stacks::capture(thread, stopped ? stopped : stacks::observe(thread), bystander);
     stacks::write_stack(death.occasion(), bystander);

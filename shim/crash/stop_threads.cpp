@@ -20,12 +20,6 @@ void on_stop_signal(int /*signal*/, siginfo_t* /*info*/, void* context) {
   stay_stopped(arch::registers_of(*static_cast<ucontext_t*>(context)), kLongestStop);
 }
 
-bool is_shims_own(uint32_t thread) {
-  std::array<char, 32> name{};
-  return read_file((Text<64>() << "/proc/self/task/" << thread << "/comm").c_str(), name) ==
-         "cuguard-keeper\n";
-}
-
 }  // namespace
 
 void stop_threads(uint32_t except) {
@@ -40,11 +34,9 @@ void stop_threads(uint32_t except) {
   action.mask = UINT64_MAX;
   if (sys(SYS_rt_sigaction, kStopSignal, &action, nullptr, sizeof action.mask) != 0) return;
 
-  const uint32_t self = thread_id();
   uint32_t asked = 0;
   stacks::for_each_thread([&](uint32_t thread) {
-    // The housekeeper runs on, since it may hold the lock that the last sync needs.
-    if (thread == self || thread == except || is_shims_own(thread)) return;
+    if (thread == except) return;
     if (sys(SYS_tgkill, process.pid, thread, kStopSignal) == 0) ++asked;
   });
   for (int turn = 0; turn < kPatienceMilliseconds && load(stopped_count) < asked; ++turn) {

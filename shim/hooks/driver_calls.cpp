@@ -26,7 +26,7 @@ int repeatable(Invocation& invocation) {
 }
 
 /// Books what the call takes or gives back to the library that made it, or else to the driver.
-int measured(Invocation& invocation, bool can_repeat) {
+__attribute__((noinline)) int measured(Invocation& invocation, bool can_repeat) {
   const int device = driver::current_place().device;
   const reserve::Meter meter(device, record::read_free(device));
   const int status = can_repeat ? repeatable(invocation) : invocation.forward();
@@ -124,10 +124,8 @@ int memory_info(Invocation& invocation) {
   return status;
 }
 
-int perform(Invocation& invocation) {
+__attribute__((noinline)) int perform(Invocation& invocation) {
   switch (invocation.hook.action) {
-    case Action::Launch:
-      return launch(invocation);
     case Action::LaunchGraph:
       add(record::header().graph_launches, 1);
       return invocation.forward();
@@ -169,7 +167,7 @@ int watch_driver_call(Invocation& invocation) {
     Thread* slot = record::writer.slot;
     const Presence presence(invocation);
     if (slot != nullptr) store(slot->inner_function, id_of(invocation.hook));
-    status = perform(invocation);
+    status = invocation.hook.action == Action::Launch ? launch(invocation) : perform(invocation);
     if (slot != nullptr) store(slot->inner_function, 0);
   } else {
     status = invocation.forward();

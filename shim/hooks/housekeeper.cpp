@@ -42,7 +42,8 @@ bool is_last_thread() {
 }
 
 void* keep_house(void* /*argument*/) {
-  sys(SYS_prctl, PR_SET_NAME, "cuguard-keeper");
+  sys(SYS_prctl, PR_SET_NAME, "cuguard");
+  store(housekeeper_thread, thread_id());
   for (uint64_t tick = 0;; ++tick) {
     if (tick % kTicksPerSample == 0) {
       record::sample_host();

@@ -5,7 +5,7 @@
 #include "hooks/failure.h"
 #include "hooks/library_calls.h"
 #include "hooks/recording.h"
-#include "hooks/startup.h"
+
 #include "hooks/versions.h"
 #include "ranks/hang_watch.h"
 #include "ranks/identity.h"
@@ -169,11 +169,12 @@ int record_nccl_call(Invocation& invocation) {
 }
 
 int watch_async_error(Invocation& invocation) {
+  Tracker* tracker = ranks::find_tracker(invocation[Role::Comm]);
+  const uint32_t unmarked = tracker != nullptr ? load(tracker->unmarked) : 0;
   const int status = invocation.forward();
   const int* async_status = as<int>(invocation[Role::Result]);
-  if (status != 0 || async_status == nullptr || !is_recording()) return status;
-  Tracker* tracker = ranks::find_tracker(invocation[Role::Comm]);
-  if (tracker != nullptr && ranks::note_progress(*tracker, *async_status)) {
+  if (status != 0 || async_status == nullptr || tracker == nullptr) return status;
+  if (ranks::note_progress(*tracker, *async_status, unmarked)) {
     const Recording recording(invocation, record::Ring::Rare);
     identify(invocation, recording.call());
     recording.leave(*async_status);

@@ -38,6 +38,8 @@ class Recording {
     record::Writer& writer = record::writer;
     if (writer.thread == 0) [[unlikely]]
       record::join();
+    const uint64_t time =
+        writer.now();  // First, since reading the counter waits for earlier loads.
     format::Call* slot = record::next_call(ring);
     format::Call& call = slot != nullptr ? *slot : spare_;
     const Action action = invocation.hook.action;
@@ -56,11 +58,10 @@ class Recording {
     call.native_stack = stack;
     call.python_stack = writer.last_python_stack = stacks::python_stack(urgency);
     call.number = ++writer.calls;
-    call.time = writer.now();
+    call.time = time;
     call.duration = 0;
-    const record::Reading reading = ring == record::Ring::Rare || logs_calls()
-                                        ? record::Reading{record::read_free(device), 0}
-                                        : record::recent_reading(device, call.time);
+    const bool is_exact = ring == record::Ring::Rare || logs_calls();
+    const record::Reading reading = record::recent_reading(device, call.time, is_exact);
     call.free_bytes = reading.free_bytes;
     call.reading_age_us = static_cast<uint32_t>(
         std::min<uint64_t>((reading.age + kMicrosecond - 1) / kMicrosecond, UINT32_MAX));
@@ -90,7 +91,10 @@ class Recording {
 
   void leave(int status) const {
     call().status = status;
-    call().duration = std::max(record::writer.now(), call().time) - call().time;
+    // A second reading of the clock would be a sixth of a hot call's cost.
+    if (status != 0 || invocation_.hook.action != Action::Execute) {
+      call().duration = std::max(record::writer.now(), call().time) - call().time;
+    }
     if (invocation_.hook.has_result && status == 0) read_results(invocation_, call());
     store(call().state, format::CallState::Returned);
     if (logs_calls()) [[unlikely]]

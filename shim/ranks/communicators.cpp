@@ -85,8 +85,9 @@ void adopt_handle(Tracker& tracker) {
 void set_ready(Tracker& tracker) {
   if (load(tracker.handle) == 0) adopt_handle(tracker);
   const Word handle = load(tracker.handle);
-  if (handle == 0 || tracker.state() != State::Creating) return;
   Communicator& entry = *tracker.entry;
+  // Ready first: NCCL's queries call ncclCommGetAsyncError, whose hook comes back here.
+  if (handle == 0 || !replace(entry.state, State::Creating, State::Ready)) return;
   const auto ask = [handle](int (*query)(Word, int*), int known) {
     int answer = known;
     return query != nullptr && query(handle, &answer) == 0 ? answer : known;
@@ -95,10 +96,9 @@ void set_ready(Tracker& tracker) {
     entry.size = ask(tracker.queries.count, 0);
     entry.rank = ask(tracker.queries.rank, -1);
   }
-  const int device = ask(tracker.queries.device, entry.device);
+  const int device = entry.device == kNoDevice ? ask(tracker.queries.device, kNoDevice) : kNoDevice;
   if (device >= 0 && device < driver::kMaxDevices) entry.device = static_cast<int8_t>(device);
   entry.last_call.state = CallState::Returned;
-  replace(entry.state, State::Creating, State::Ready);
   if (exit_hook.first()) std::atexit(stop_polling);
 }
 

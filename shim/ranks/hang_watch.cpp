@@ -64,7 +64,14 @@ void log_wait(const WaitNote& note, uint64_t time) {
   Message line;
   line << record::function(call.function).name;
   if (call.sequence != 0) line << " #" << call.sequence;
-  if (call.python_stack != 0) stacks::append_python_site(call.python_stack, line << " at ");
+  if (call.python_stack != 0) {
+    stacks::append_python_site(call.python_stack, line << " at ");
+  } else if (python::StackText main;
+             python::describe_stack(python::thread_state_of(process.pid), main) && !main.empty()) {
+    // An autograd thread has no Python frames.
+    python::append_site(main.view(), line << " (main thread at ");
+    line << ')';
+  }
   line << " has waited " << (time - note.since + kSecond / 2) / kSecond
        << " s; the job goes on, and all stacks are saved in " << Plain{record::dump_path()};
   log(LogLevel::Warn, line.view());

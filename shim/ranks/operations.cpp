@@ -97,11 +97,11 @@ void end_group(int status) {
 
 bool is_in_group() { return group_depth > 0; }
 
-bool note_progress(Tracker& tracker, int async_status) {
+bool note_progress(Tracker& tracker, int async_status, uint32_t unmarked) {
   if (async_status == kInProgress) return false;
   if (async_status == 0) {
     if (tracker.state() == State::Creating && !tracker.is_in_group) set_ready(tracker);
-    mark(tracker);
+    if (load(tracker.unmarked) == unmarked) mark(tracker);
     return false;
   }
   if (!replace(tracker.entry->async_error, 0, async_status)) return false;

@@ -25,8 +25,9 @@ void begin_group();
 void end_group(int status);
 bool is_in_group();
 
-/// What the application learnt from ncclCommGetAsyncError. True for an error that is news.
-bool note_progress(Tracker& tracker, int async_status);
+/// What the application learnt from ncclCommGetAsyncError, which it called when the tracker had
+/// `unmarked`. True for an error that is news.
+bool note_progress(Tracker& tracker, int async_status, uint32_t unmarked);
 
 /// In a forked child.
 void forget_group();

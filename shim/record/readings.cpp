@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "cuguard/status.h"
 #include "record/storage.h"
 
 namespace cuguard::record {
@@ -11,6 +12,7 @@ namespace {
 struct Window {
   Mutex mutex;
   uint64_t least_free;
+  uint32_t faulted_epoch;  ///< One more than the context epoch in which the device faulted.
 };
 
 PER_PROCESS std::array<Window, driver::kMaxDevices> windows{};
@@ -50,10 +52,15 @@ void introduce(int ordinal, const Device& entry) {
 
 uint64_t read_free(int ordinal) {
   if (ordinal == kNoDevice) return kUnknownBytes;
+  // Each further question to a faulted context would only add to the driver's log.
+  uint32_t& faulted_epoch = windows[static_cast<size_t>(ordinal)].faulted_epoch;
+  if (load(faulted_epoch) == load(driver::context_epoch) + 1) return kUnknownBytes;
   const uint64_t time = now();
   size_t free_bytes = 0;
   size_t total_bytes = 0;
-  if (driver::api().memory_info(&free_bytes, &total_bytes) != CUDA_SUCCESS) return kUnknownBytes;
+  const CUresult status = driver::api().memory_info(&free_bytes, &total_bytes);
+  if (is_sticky(status)) store(faulted_epoch, load(driver::context_epoch) + 1);
+  if (status != CUDA_SUCCESS) return kUnknownBytes;
   accept_reading(ordinal, free_bytes, total_bytes, time);
   return free_bytes;
 }

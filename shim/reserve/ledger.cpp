@@ -157,6 +157,29 @@ void remove_plan(Word key) {
   drop_plan(key);
 }
 
+void cap_estimates(int device, uint64_t bytes) {
+  const Lock lock(ledger.mutex);
+  const uint64_t booked = totals(device).all();
+  if (booked <= bytes) return;
+  const auto estimate = [device](size_t index) {
+    const Holder& holder = holders()[index];
+    const bool is_metered = holder.kind > HolderKind::Application && holder.device == device;
+    return is_metered ? ledger.without_address[index] : 0;
+  };
+  uint64_t estimated = 0;
+  for (size_t index = 0; index < holders().size(); ++index) estimated += estimate(index);
+  const double share =
+      std::min(1.0, static_cast<double>(booked - bytes) / static_cast<double>(estimated + 1));
+  for (size_t index = 0; index < holders().size(); ++index) {
+    const auto excess = static_cast<uint64_t>(static_cast<double>(estimate(index)) * share);
+    if (excess == 0) continue;
+    ledger.without_address[index] -= excess;
+    holders()[index].peak_bytes -= excess;
+    add(ledger.library_peaks[static_cast<size_t>(device)], 0 - excess);
+    change(holders()[index], -static_cast<int64_t>(excess));
+  }
+}
+
 void forget_device(int device) {
   const Lock lock(ledger.mutex);
   const auto release = [device](const Allocation& allocation) {

@@ -48,6 +48,9 @@ int remove_allocation(Word key);
 void add_plan(Word key, int device, uint64_t bytes, const Origin& origin);
 void remove_plan(Word key);
 
+/// The process holds `bytes` in all. What the meters booked beyond that was other processes' doing.
+void cap_estimates(int device, uint64_t bytes);
+
 /// The device's context has ended, and all its memory with it.
 void forget_device(int device);
 

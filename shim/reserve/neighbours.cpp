@@ -51,22 +51,26 @@ Visibility find_self(std::span<Neighbour> processes, uint64_t booked) {
   return Visibility::Hidden;
 }
 
-void fill(NeighboursNote& note, driver::CardUse& use, int device, bool has_context) {
+void fill(NeighboursNote& note, driver::CardUse& use, int device, bool has_context,
+          uint64_t booked) {
   const std::span processes(use.processes.data(), use.count);
   std::ranges::sort(processes, std::ranges::greater(), &Neighbour::bytes);
-  note.visibility = has_context ? find_self(processes, totals(device).all()) : Visibility::Clear;
+  note.visibility = has_context ? find_self(processes, booked) : Visibility::Clear;
   note.count = static_cast<uint16_t>(std::min(use.count, note.processes.size()));
   std::copy_n(processes.begin(), note.count, note.processes.begin());
 
   const auto self = std::ranges::find(processes, 1U, &Neighbour::is_self);
   if (has_context && (self == processes.end() || self->bytes == kUnknownBytes)) return;
+  if (note.visibility == Visibility::Clear && has_context && totals(device).all() == booked) {
+    cap_estimates(device, self->bytes);
+  }
   uint64_t others = 0;
   for (const Neighbour& other : processes) {
     if (other.is_self == 0 && other.bytes != kUnknownBytes) others += other.bytes;
   }
   // A container may list only its own processes. What this one does not hold, others do; the slack
   // is for the driver's own share of the card.
-  const uint64_t used = used_bytes(device);
+  const uint64_t used = use.total_bytes - use.free_bytes;
   const uint64_t not_mine = used - std::min(used, has_context ? self->bytes : 0);
   if (not_mine > others + kNotableRest) {
     others = not_mine;
@@ -83,13 +87,14 @@ void look(int device) {
   NeighboursNote note{.device = static_cast<int8_t>(device),
                       .visibility = Visibility::NoNvml,
                       .other_process_bytes = kUnknownBytes};
+  const uint64_t booked = totals(device).all();
   if (auto use = driver::ask_nvml(address.data())) {
     // Without a context, as when there was no room to make one, only NVML can tell what is free.
     const bool has_context = load(entry.first_function) != 0;
     if (!has_context && use->total_bytes != 0) {
       record::accept_reading(device, use->free_bytes, use->total_bytes, record::now());
     }
-    fill(note, *use, device, has_context);
+    fill(note, *use, device, has_context, booked);
   }
   if (load(entry.total_bytes) != 0) store(entry.other_process_bytes, note.other_process_bytes);
   record::append(record::Journal::Events, NoteKind::Neighbours, note);
@@ -114,7 +119,7 @@ void glance_at_neighbours(int device) {
   if (!lock) return;
   const Look& last = looks[static_cast<size_t>(device)];
   const uint64_t rest = rest_of(device);
-  const bool is_due = last.time == 0 || record::now() - last.time > 10 * kSecond;
+  const bool is_due = last.time == 0 || record::now() - last.time > 2 * kSecond;
   if (is_due && std::max(rest, last.rest) > kNotableRest &&
       distance(rest, last.rest) > kNotableMove) {
     look(device);

@@ -58,10 +58,10 @@ void walk(const arch::Entry& entry) {
     trace.frames[trace.count++] = {walker.pc(), walker.module()};
     more = walker.step();
     for (const auto [address, value, relative] : walker.slots()) {
-      trace.is_cacheable &= address - base < kLeaf;
+      trace.is_cacheable &= address - base <= UINT32_MAX;
       trace.checks[trace.check_count++] = {relative ? value - base : value,
                                            static_cast<uint32_t>(address - base),
-                                           relative ? -1 : 0};
+                                           relative ? Check::Kind::Relative : Check::Kind::Plain};
     }
   }
   trace.is_whole = walker.reached_end();
@@ -80,13 +80,13 @@ uint64_t intern_trace() {
     id = fits ? intern_frame(id, address, id_of(module)) : 0;
     fits = id != 0;
   }
-  return uint64_t{owner} << 32U | id;
+  return kLeafMark | uint64_t{owner} << 32U | id;
 }
 
 /// Adds the run of the trace's checks that the search has not passed already.
 void remember(const arch::Entry& entry, uint64_t leaf) {
   if (!trace.is_cacheable || checks_are_full) return;
-  uint64_t branch = mix(load(known_stacks.root), entry.return_address);
+  uint64_t branch = root_key(entry);
   size_t passed = 0;
   while (const uint64_t run = known_stacks.branches.find(branch)) {
     const Check* check = &known_stacks.checks[run];
@@ -104,7 +104,8 @@ void remember(const arch::Entry& entry, uint64_t leaf) {
   checks_are_full = run + size >= known_stacks.checks.size();
   if (checks_are_full) return;
   std::copy_n(&trace.checks[passed], size, &known_stacks.checks[run]);
-  known_stacks.checks[run + size] = {leaf, kLeaf, 0};
+  known_stacks.checks[run + size] = {leaf, offsetof(arch::Entry, return_address),
+                                     Check::Kind::Leaf};
   if (known_stacks.branches.set(branch, run)) last_check = run + size;
 }
 

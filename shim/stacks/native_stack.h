@@ -19,11 +19,15 @@ struct NativeStack {
 /// The tree lies in runs of checks, one run a stack, each ended by a leaf. A check that fails leads
 /// through `branches` to the run of the stack that has the other value there.
 struct Check {
-  uint64_t value;   ///< In a leaf, the NativeStack.
-  uint32_t offset;  ///< From the Entry, or kLeaf.
-  int32_t mask;     ///< -1 when the value too is counted from the Entry, else 0.
+  /// Only a plain check can pass the first comparison, so the loop needs no other test.
+  enum class Kind : uint32_t { Plain, Relative, Leaf };
+  uint64_t
+      value;  ///< Counted from the Entry when Relative. In a leaf, kLeafMark and the NativeStack.
+  uint32_t offset;  ///< From the Entry.
+  Kind kind;
 };
-inline constexpr uint32_t kLeaf = UINT32_MAX;
+/// No return address has this bit.
+inline constexpr uint64_t kLeafMark = uint64_t{1} << 63U;
 /// The value of a leaf whose stack goes on where only libunwind can follow.
 inline constexpr uint64_t kAskLibunwind = UINT64_MAX;
 
@@ -35,26 +39,31 @@ struct KnownStacks {
 
 inline PER_PROCESS KnownStacks known_stacks{};
 
+inline uint64_t root_key(const arch::Entry& entry) {
+  return entry.return_address | load(known_stacks.root) << 48U;
+}
+
 /// The leaf of the stack above `entry`, or null.
 __attribute__((no_sanitize("address"))) inline const Check* find_known(const arch::Entry& entry) {
   const Word base = word(&entry);
-  uint64_t branch = mix(load(known_stacks.root), entry.return_address);
+  uint64_t branch = root_key(entry);
   while (const uint64_t run = known_stacks.branches.find(branch)) {
     for (const Check* check = &known_stacks.checks[run];; ++check) {
-      if (check->offset == kLeaf) return check;
-      const Word value =
-          *as<const Word>(base + check->offset) - (base & Word(int64_t{check->mask}));
-      if (value != check->value) [[unlikely]] {
-        branch = mix(word(check), value);
-        break;
-      }
+      Word value = *as<const Word>(base + check->offset);
+      if (value == check->value) [[likely]]
+        continue;
+      if (check->kind == Check::Kind::Leaf) return check;
+      if (check->kind == Check::Kind::Relative) value -= base;
+      if (value == check->value) continue;
+      branch = mix(word(check), value);
+      break;
     }
   }
   return nullptr;
 }
 
 inline NativeStack unpack(uint64_t leaf) {
-  return {static_cast<uint32_t>(leaf), static_cast<uint32_t>(leaf >> 32U)};
+  return {static_cast<uint32_t>(leaf), static_cast<uint32_t>((leaf & ~kLeafMark) >> 32U)};
 }
 
 NativeStack learn_native_stack(const arch::Entry& entry, Urgency urgency);

@@ -75,9 +75,9 @@ void save_all_stacks(format::StackReason reason, uint32_t incident, uint32_t cul
     snapshot_stack.flags |= format::kCulprit;
     write_stack(occasion, snapshot_stack);
   }
-  const uint32_t self = thread_id();
+
   for_each_thread([&](uint32_t thread) {
-    if (thread == self || thread == culprit) return;
+    if (thread == culprit) return;
     capture(thread, observe(thread), snapshot_stack);
     write_stack(occasion, snapshot_stack);
   });

@@ -38,20 +38,23 @@ void write_stack(const Occasion& occasion, const ThreadStack& stack);
 /// the wrapped call that it runs.
 std::optional<Start> observe(uint32_t thread);
 
-/// Calls `visit` with the id of each thread of the process.
+/// Calls `visit` with the id of each thread but the calling one and the housekeeper. That one must
+/// run on during a death, since it may hold the lock that the last sync needs.
 template <typename Visit>
 void for_each_thread(Visit visit) {
   constexpr size_t kLengthOffset = 16;  // In a linux_dirent64.
   constexpr size_t kNameOffset = 19;
   const File tasks("/proc/self/task", O_RDONLY | O_DIRECTORY);
   alignas(8) std::array<char, 2048> buffer;
+  const uint32_t self = thread_id();
   long size = 0;
   while (tasks &&
          (size = sys(SYS_getdents64, tasks.descriptor(), buffer.data(), buffer.size())) > 0) {
     for (size_t offset = 0; offset < static_cast<size_t>(size);
          offset += *as<uint16_t>(word(&buffer[offset + kLengthOffset]))) {
       const uint64_t thread = parse_number(&buffer[offset + kNameOffset]);
-      if (thread != 0) visit(static_cast<uint32_t>(thread));
+      if (thread != 0 && thread != self && thread != load(housekeeper_thread))
+        visit(static_cast<uint32_t>(thread));
     }
   }
 }

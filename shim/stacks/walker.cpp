@@ -36,6 +36,7 @@ void Walker::enter_frame() {
 
 bool Walker::step() {
   slot_count_ = 0;
+  was_readable_ = true;
   bool moved = false;
   if (rule_ && rule_->is_signal_frame) {
     moved = step_out_of_signal();
@@ -52,7 +53,8 @@ bool Walker::step() {
 }
 
 Word Walker::read_slot(Word address, bool relative) {
-  const Word value = stack_.get<Word>(address);
+  Word value = 0;
+  was_readable_ &= stack_.read(address, &value, sizeof value);
   slots_[slot_count_++] = {address, value, relative};
   return value;
 }
@@ -69,7 +71,8 @@ bool Walker::step_by_rule(const FrameRule& rule) {
   }
   if (frame <= registers_.sp || frame - registers_.sp > kLargestFrame) return false;
   const Word caller = read_slot(plus(frame, rule.return_address.offset), false);
-  if (stack_.failed()) return false;
+  // A guess may have picked up a frame pointer that an earlier call left on the stack.
+  if (!was_readable_ || (guessed_ && !follows_call(caller))) return false;
 
   if (const auto [how, offset] = rule.frame_pointer; how != Saved::Unchanged) {
     const bool is_saved = how == Saved::AtFrameAddress || how == Saved::AtFramePointer;

@@ -62,6 +62,7 @@ class Walker {
   std::optional<FrameRule> rule_;
   std::array<Slot, 3> slots_{};
   size_t slot_count_ = 0;
+  bool was_readable_ = true;
   bool reached_end_ = false;
   bool guessed_ = false;
   bool crossed_signal_ = false;
