@@ -1,0 +1,35 @@
+"""Takes measurements in turns, and prints their ratios with the spread."""
+
+import random
+import statistics
+
+REAL, HOOKED, UNWIND = range(3)
+
+
+def in_turns(rounds, **arms):
+    """Runs each arm once a round, in a shuffled order. The first round only warms up."""
+    order, shuffler = list(arms), random.Random(1)
+    samples = {name: [] for name in arms}
+    for _ in range(rounds + 1):
+        shuffler.shuffle(order)
+        for name in order:
+            samples[name].append(arms[name]())
+    return {name: values[1:] for name, values in samples.items()}
+
+
+def less(values, others):
+    return [a - b for a, b in zip(values, others, strict=True)]
+
+
+def over(values, others):
+    return [a / b for a, b in zip(values, others, strict=True)]
+
+
+def show(label, values, target=None, detail=""):
+    """The median, and the interval that holds the true median with 95% confidence."""
+    ordered = sorted(values)
+    edge = max(0, int(len(ordered) / 2 - 0.98 * len(ordered) ** 0.5))
+    middle = statistics.median(ordered)
+    verdict = "" if target is None else f"{'meets' if middle <= target else 'MISSES'} {target}"
+    spread = f"({ordered[edge]:.4f} to {ordered[-1 - edge]:.4f})"
+    print(f"{label:46} {middle:8.4f} {spread:22} {verdict:13} {detail}", flush=True)
