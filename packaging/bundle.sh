@@ -7,7 +7,8 @@ toolchain=$1
 prefix=$2
 tool=$toolchain/bin/x86_64-conda-linux-gnu-
 licences=$prefix/share/licenses/cuguard
-BUNDLED=(bzip2 cli11 elfutils fmt liblzma-static libstdcxx libunwind nlohmann_json spdlog zlib zstd-static)
+BUNDLED=(bzip2 cli11 elfutils fmt liblzma-static libstdcxx-devel_linux-64 libunwind
+  nlohmann_json spdlog zlib zstd-static)
 
 fail() {
   echo "$*" >&2
@@ -16,15 +17,18 @@ fail() {
 
 field() { sed -n "s/^ *\"$1\": \"\(.*\)\",\?$/\1/p" "$2" | head -n 1; }
 
+record_of() { echo "$toolchain/conda-meta/$1"-[0-9]*.json; }
+licences_of() { echo "$(field extracted_package_dir "$(record_of "$1")")/info/licenses"; }
+
 add_licence() {
   local record source
-  record=$(echo "$toolchain/conda-meta/$1"-[0-9]*.json)
-  source=$(field extracted_package_dir "$record")/info/licenses
-  if [[ $1 == libstdcxx ]]; then source=$toolchain/share/licenses/libstdc++; fi
+  record=$(record_of "$1")
+  source=$(licences_of "$1")
+  if [[ $1 == libstdcxx* ]]; then source=$toolchain/share/licenses/libstdc++; fi
   [[ -d $source ]] || fail "the licence of $1 has left conda's package cache: remove $toolchain"
   mkdir -p "$licences/$1"
   cp -rL "$source/." "$licences/$1"
-  printf '%-30s %s\n' "$1 $(field version "$record")" "$(field license "$record")"
+  printf '%-34s %s\n' "$1 $(field version "$record")" "$(field license "$record")"
 }
 
 check_needs() {
@@ -49,3 +53,5 @@ for file in "$prefix/bin/cuguard" "$prefix"/libexec/cuguard/*; do check_needs "$
   echo
   for package in "${BUNDLED[@]}"; do add_licence "$package"; done
 } >"$licences/BUNDLED"
+# The licences of elfutils and libstdc++ are additions to this one, which their packages leave out.
+cp "$(licences_of binutils_impl_linux-64)/COPYING3" "$licences/GPL-3.0"

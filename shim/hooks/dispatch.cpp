@@ -21,6 +21,9 @@ int not_initialised(Library library) {
   return library <= Library::Runtime || library == Library::Nccl ? kNotInitialised : 1;
 }
 
+/// The call is recorded all the same, so that `cuguard doctor` can try the shim on a login node.
+int init_without_driver() { return kNotInitialised; }
+
 int execute(Invocation& invocation) {
   const Recording recording(invocation, record::Ring::Hot);
   const Presence presence(invocation);
@@ -56,9 +59,12 @@ __attribute__((noinline)) int route_by_action(Invocation& invocation) {
 }  // namespace
 
 extern "C" __attribute__((used)) Word cuguard_dispatch(uint32_t index, const arch::Entry& entry) {
-  const Route route = route_of(index, entry.return_address);
-  if (route.real == 0) [[unlikely]]
-    return static_cast<Word>(not_initialised(route.hook->library));
+  Route route = route_of(index, entry.return_address);
+  if (route.real == 0) [[unlikely]] {
+    const Hook& hook = *route.hook;
+    if (hook.action != Action::Init) return static_cast<Word>(not_initialised(hook.library));
+    route.real = reinterpret_cast<Word>(&init_without_driver);
+  }
   Invocation invocation(route, entry);
   const bool is_plain =
       process.settings.enable && route.hook->action == Action::Execute && is_recording() && !is_nested(invocation);

@@ -4,7 +4,8 @@ import json
 import shutil
 import sys
 
-from preloaded import ROOT, SIMULATED, PreloadedCase
+import stacks
+from preloaded import ROOT, SHIM, SIMULATED, PreloadedCase
 
 JOB = "import stand_in as gpu\nlive = gpu.fill_card()\ngpu.fft(512)\n"
 
@@ -56,6 +57,17 @@ class Packages(PreloadedCase):
         licences = self.folder / "any where/share/licenses/cuguard"
         for name in ("libunwind", "elfutils", "spdlog", "fmt"):
             self.assertTrue(list((licences / name).iterdir()))
+
+    def test_the_released_files_run_on_glibc_2_28(self):
+        self.unpack("tree")
+        toolchain = stacks.DEPS / "toolchain"
+        old = toolchain / "x86_64-conda-linux-gnu/sysroot/lib64"
+        tool = "tree/bin/cuguard"
+        self.output(toolchain / "bin/patchelf", "--set-interpreter", old / "ld-2.28.so", tool)
+        only_old = {"LD_LIBRARY_PATH": str(old)}
+        self.assertIn("it sees calls and their stacks", self.output(tool, "doctor", **only_old))
+        self.execute(sys.executable, "train.py", preload=SHIM, CUGUARD_RESERVE="0", **SIMULATED)
+        self.assertIn("train.py:3", self.output(tool, "report", **only_old))
 
     def test_the_shim_alone_works_and_says_what_it_lacks(self):
         self.unpack("tree")
