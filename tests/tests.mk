@@ -34,22 +34,26 @@ $(BUILD)/unit-tests: $(TEST_MAIN) $(UNIT_OBJECTS) $(SHIM_UNIT_OBJECTS) $(TOOL_LI
 $(BUILD)/process-tests: $(TEST_MAIN) $(PROCESS_OBJECTS)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) $^ -o $@ $(CATCH_LDLIBS) -pthread -ldl
 
+PROCESS_TESTS ?= $(BUILD)/process-tests
+
 .PHONY: test test-unit test-process
-test: $(BUILD)/process-tests $(BUILD)/unit-tests $(PROCESS_NEEDS)
-	@$(PROCESS_ENVIRONMENT) tests/run.sh $(BUILD)/process-tests $(BUILD)/unit-tests
+test: $(PROCESS_TESTS) $(BUILD)/unit-tests $(PROCESS_NEEDS)
+	@$(PROCESS_ENVIRONMENT) tests/run.sh $(PROCESS_TESTS) $(BUILD)/unit-tests
 
 test-unit: $(BUILD)/unit-tests
 	@tests/run.sh $<
 
-test-process: $(BUILD)/process-tests $(PROCESS_NEEDS)
+test-process: $(PROCESS_TESTS) $(PROCESS_NEEDS)
 	@$(PROCESS_ENVIRONMENT) tests/run.sh $<
 
 # Each sanitizer has a build folder of its own. The tests die real deaths, so the sanitizers leave
-# signals alone, and a child that is not sanitized itself gets the runtime preloaded.
+# signals alone, and a child that is not sanitized itself gets the runtime preloaded. The
+# process tests only watch, so their ordinary build serves.
 SANITIZER_OPTIONS := handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=0:handle_sigill=0
 SANITIZER_OPTIONS := $(SANITIZER_OPTIONS):use_sigaltstack=0:allocator_may_return_null=1
-sanitized = BUILD=$(BUILD)/$(2) SANITIZE=$(1) OPTIMIZE=-O1 LDFLAGS='$(LDFLAGS) -fsanitize=$(1)' \
+sanitized = BUILD=$(BUILD)/$(2) SANITIZE=$(1) OPTIMIZE=-O0 LDFLAGS='$(LDFLAGS) -fsanitize=$(1)' \
   CXXFLAGS='$(CXXFLAGS) -g1 -fsanitize=$(1) -fno-sanitize-recover=all' \
+  PROCESS_TESTS=$(PROCESS_TESTS) TEST_BUILD_DIR=$(abspath $(BUILD)/$(2)) \
   TEST_SANITIZER_RUNTIME=$(shell $(CXX) -print-file-name=lib$(2).so)
 
 .PHONY: test-sanitize test-asan test-tsan test-deaths
@@ -57,11 +61,11 @@ test-sanitize:
 	$(MAKE) test-asan
 	$(MAKE) test-tsan
 
-test-asan:
+test-asan: $(PROCESS_TESTS)
 	$(MAKE) test $(call sanitized,address$(comma)undefined,asan) UBSAN_OPTIONS=print_stacktrace=1 \
 	  ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0
 
-test-tsan:
+test-tsan: $(PROCESS_TESTS)
 	$(MAKE) test-process $(call sanitized,thread,tsan) ONLY='\[threads\]' \
 	  TSAN_OPTIONS=$(SANITIZER_OPTIONS):halt_on_error=1
 

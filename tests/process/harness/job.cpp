@@ -33,7 +33,9 @@ std::string without_indentation(const std::string& source) {
 
 }  // namespace
 
-Path built(const std::string& name) { return Path(CUGUARD_BUILD_DIR) / name; }
+Path built(const std::string& name) {
+  return Path(variable("TEST_BUILD_DIR", CUGUARD_BUILD_DIR)) / name;
+}
 
 Command scenario(Command arguments) {
   arguments.insert(arguments.begin(), built("tests/children/scenarios"));
