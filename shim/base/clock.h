@@ -1,6 +1,7 @@
 // Monotonic time in nanoseconds. Signal-safe.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <ctime>
 
@@ -30,8 +31,8 @@ class FastClock {
  public:
   uint64_t now() {
     const uint64_t elapsed = arch::ticks() - ticks_;
-    if (elapsed >= span_) return renew();
-    return time_ + (elapsed * scale_ >> kScaleShift);
+    last_ = std::max(last_, elapsed < span_ ? time_ + (elapsed * scale_ >> kScaleShift) : renew());
+    return last_;
   }
 
  private:
@@ -39,22 +40,20 @@ class FastClock {
   static constexpr uint64_t kSpanTicks = uint64_t{1} << 21U;
 
   __attribute__((noinline)) uint64_t renew() {
-    const uint64_t time = monotonic_now();
     const uint64_t ticks = arch::ticks();
-    const uint64_t latest = time_ + (span_ * scale_ >> kScaleShift);
-    if (ticks_ != 0 && ticks - ticks_ < kSpanTicks) return time;  // Too soon to tell the rate.
-    if (ticks_ != 0 && ticks > ticks_ && time > time_) {
-      const double rate = static_cast<double>(time - time_) / static_cast<double>(ticks - ticks_);
-      // Slightly slow, so that the next true reading is never behind the estimate.
-      scale_ =
-          static_cast<uint64_t>(rate * 0.999 * static_cast<double>(uint64_t{1} << kScaleShift));
-      span_ = rate < 2 && time >= latest ? kSpanTicks : 0;
-    }
+    const uint64_t time = monotonic_now();
+    const bool is_too_soon = ticks - ticks_ < kSpanTicks;
+    const bool was_interrupted = arch::ticks() - ticks > kSpanTicks >> 8U;
+    if (is_too_soon || was_interrupted) return time;
+    const double rate = static_cast<double>(time - time_) / static_cast<double>(ticks - ticks_);
+    span_ = ticks_ != 0 && ticks > ticks_ && rate < 2 ? kSpanTicks : 0;
+    scale_ = span_ != 0 ? static_cast<uint64_t>(rate * (uint64_t{1} << kScaleShift)) : 0;
     time_ = time;
     ticks_ = ticks;
     return time;
   }
 
+  uint64_t last_ = 0;
   uint64_t ticks_ = 0;
   uint64_t time_ = 0;
   uint64_t scale_ = 0;

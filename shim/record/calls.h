@@ -48,6 +48,9 @@ Call* take_block(Ring ring);
 inline Call* next_call(Ring ring) {
   Writer::Block& block = writer.blocks[static_cast<size_t>(ring)];
   if (block.next == block.end && take_block(ring) == nullptr) return nullptr;
+  // The ring is larger than the nearer caches.
+  __builtin_prefetch(block.next + 1, 1);
+  __builtin_prefetch(as<char>(word(block.next + 1) + sizeof(Call) / 2), 1);
   return block.next++;
 }
 

@@ -43,16 +43,18 @@ inline uint64_t root_key(const arch::Entry& entry) {
   return entry.return_address | load(known_stacks.root) << 48U;
 }
 
+__attribute__((no_sanitize("address"))) inline Word stack_word(Word address) { return *as<const Word>(address); }
+
 /// The leaf of the stack above `entry`, or null.
-__attribute__((no_sanitize("address"))) inline const Check* find_known(const arch::Entry& entry) {
+inline const Check* find_known(const arch::Entry& entry) {
   const Word base = word(&entry);
+  const auto passes = [base](const Check* check) { return stack_word(base + check->offset) == check->value; };
   uint64_t branch = root_key(entry);
   while (const uint64_t run = known_stacks.branches.find(branch)) {
     for (const Check* check = &known_stacks.checks[run];; ++check) {
-      Word value = *as<const Word>(base + check->offset);
-      if (value == check->value) [[likely]]
-        continue;
+      while (passes(check) && passes(++check) && passes(++check) && passes(++check)) ++check;
       if (check->kind == Check::Kind::Leaf) return check;
+      Word value = stack_word(base + check->offset);
       if (check->kind == Check::Kind::Relative) value -= base;
       if (value == check->value) continue;
       branch = mix(word(check), value);

@@ -34,3 +34,16 @@ PYTHONS ?= $(addprefix python3.,9 10 11 12 13 14) \
   $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.*/bin/python3)
 PROCESS_ENVIRONMENT = TEST_PYTHON='$(call real_python,python3)' \
   TEST_PYTHONS='$(sort $(realpath $(foreach python,$(PYTHONS),$(call real_python,$(python)))))'
+
+# Optimised, so that their frames are like a real program's.
+HARD_STACKS := $(BUILD)/tests/stacks
+PROCESS_NEEDS += $(BUILD)/tests/stack_witness.so \
+  $(addprefix $(HARD_STACKS)/,hard_stacks relay256.so relay512.so)
+
+$(HARD_STACKS)/hard_stacks: tests/process/stacks/hard_stacks.cpp $(SIM)/libcufft.so.12
+	@mkdir -p $(@D)
+	$(SIM_COMPILE) -O2 $(LDFLAGS) $(SIM_LDFLAGS) $< $(SIM)/libcufft.so.12 -o $@ -pthread -ldl
+
+$(HARD_STACKS)/relay%.so: tests/process/stacks/relay.cpp
+	@mkdir -p $(@D)
+	$(SIM_COMPILE) -O2 -shared -DFRAME_SIZE=$* $< -o $@

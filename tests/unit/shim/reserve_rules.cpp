@@ -1,0 +1,44 @@
+#include <random>
+
+#include "reserve/rules.h"
+#include "unit/catch.h"
+
+using namespace cuguard::reserve;
+
+namespace {
+constexpr uint64_t kMiB = uint64_t{1} << 20U;
+}
+
+TEST_CASE("a request is refused only when it fits and would leave less than the reserve") {
+  CHECK_FALSE(is_refused({744 * kMiB, 1000 * kMiB, 256 * kMiB}));
+  CHECK(is_refused({744 * kMiB + 1, 1000 * kMiB, 256 * kMiB}));
+  CHECK(is_refused({1000 * kMiB, 1000 * kMiB, 256 * kMiB}));
+  CHECK_FALSE(is_refused({1000 * kMiB + 1, 1000 * kMiB, 256 * kMiB}));
+  CHECK_FALSE(is_refused({UINT64_MAX, 1000 * kMiB, 256 * kMiB}));
+  CHECK_FALSE(is_refused({1000 * kMiB, 1000 * kMiB, 0}));
+}
+
+TEST_CASE("what seems free is never refused, and the suggested reserve lets a refusal through") {
+  std::mt19937_64 random(1);
+  for (int turn = 0; turn < 10'000; ++turn) {
+    const Request request{random() % (4096 * kMiB), random() % (4096 * kMiB), random() % (2048 * kMiB)};
+    const uint64_t visible = visible_free(request.free_bytes, request.reserve_bytes);
+    if (request.bytes <= visible) REQUIRE_FALSE(is_refused(request));
+    if (!is_refused(request)) continue;
+    const uint64_t mib = reserve_that_admits_mib(request);
+    REQUIRE_FALSE(is_refused({request.bytes, request.free_bytes, mib * kMiB}));
+    REQUIRE(is_refused({request.bytes, request.free_bytes, (mib + 1) * kMiB}));
+  }
+}
+
+TEST_CASE("a pool grows only by what its idle memory cannot serve") {
+  CHECK(pool_growth(10, 100, 90) == 0);
+  CHECK(pool_growth(25, 100, 90) == 15);
+  CHECK(pool_growth(25, 0, 0) == 25);
+}
+
+TEST_CASE("the advised reserve covers the libraries and exceeds the one that was too small") {
+  CHECK(advised_reserve_mib(8 * kMiB, 0) == 256);
+  CHECK(advised_reserve_mib(100 * kMiB, 256 * kMiB) == 512);
+  CHECK(advised_reserve_mib(564 * kMiB, 256 * kMiB) == 768);
+}
