@@ -31,7 +31,9 @@
 
 #include "hooks/row.h"
 
-// The header maps this name to its second version, which has a row of its own.
+// The header maps these names to their second versions, which have rows of their own.
+#undef cuDevicePrimaryCtxRelease
+#undef cuDevicePrimaryCtxReset
 #undef cuGetProcAddress
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
