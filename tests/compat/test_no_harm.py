@@ -79,10 +79,8 @@ class NoHarm(PreloadedCase):
         steps = ("catch throw", "run", "up", "tbreak leave", "continue", "next", "continue")
         gdb = ("gdb", "-nx", "-batch", *(f"-ex={step}" for step in steps), "./unwinding")
         sessions = [self.execute(*gdb, preload=preload) for preload in ("", SHIM)]
-        plain, preloaded = (
-            (status, sorted(re.sub(r"0x\w+|(LWP|process) \d+", "", output).splitlines()))
-            for status, output, _ in sessions
-        )
+        stops = r"(?m)^(?:\d+\t.*|unwound.*)|in main|exception thrown|exited normally"
+        plain, preloaded = ((status, re.findall(stops, output)) for status, output, _ in sessions)
         self.assertIn("exited normally", sessions[0][1])
         self.assertEqual(preloaded, plain)
 

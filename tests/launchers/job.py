@@ -8,6 +8,8 @@ from pathlib import Path
 
 import stand_in as gpu
 
+SI_QUEUE = -1  # How a signal comes that `cuguard run` passed on.
+
 
 def first_of(*names):
     return next(int(os.environ[name]) for name in names if name in os.environ)
@@ -22,6 +24,8 @@ def checkpoint_on_signals(rank):
         while time.monotonic() < deadline:
             if taken := signal.sigtimedwait(watched, 0.1):
                 print(signal.Signals(taken.si_signo).name, file=log)
+                if taken.si_code == SI_QUEUE:
+                    Path("passed-on").touch()
                 if taken.si_signo == signal.SIGTERM:
                     deadline = time.monotonic() + 1
 
@@ -32,7 +36,7 @@ def main(mode):
     rank = first_of("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
     size = first_of("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_NTASKS")
     gpu.call("cudaSetDevice", rank)
-    world = gpu.Communicator("world", rank, size)
+    world = gpu.Communicator(Path(os.environ["SIM_NCCL_DIR"]).name, rank, size)
     for step in range(5):
         if mode == "starve" and (rank, step) == (1, 3):
             live = gpu.fill_card()

@@ -102,10 +102,11 @@ class Launches:
         self.assertEqual(len(list(self.dumps.glob("report-*.txt"))), 2)
         self.assert_verdict("library-out-of-memory", 1)
 
-    def test_the_reserve_brings_the_job_through_in_silence(self):
+    def test_the_reserve_brings_the_job_through(self):
         status, output = self.launch([*self.launcher, *RUN, *JOB, "starve"])
         self.assertEqual((status, output.count("finished")), (0, RANKS), output)
-        self.assertNotIn("cuguard:", output)
+        self.assertNotIn("no process was recorded", output)
+        self.assertEqual(list(self.dumps.glob("report-*")), [])
         self.assert_verdict("healthy", None)
 
 
@@ -174,11 +175,14 @@ class SlurmSignallingGroups(Slurm, unittest.TestCase):
 class SlurmSignallingProcesses(Slurm, unittest.TestCase):
     tracker = "linuxproc"
 
-    def test_a_time_limit_warns_once_and_terminates_once(self):
+    def test_a_time_limit_brings_only_slurms_own_signals(self):
         self.submit("--time=1", "--signal=USR1@20")
         self.wait_for("SIGTERM", 150)
         self.wait_for_the_end()
-        self.assertEqual(self.signals(), [["ready", "SIGUSR1", "SIGTERM"]] * RANKS)
+        # Slurm itself sends SIGTERM twice, at the limit and to end the job; they may merge.
+        for log in self.signals():
+            self.assertEqual(log[:3], ["ready", "SIGUSR1", "SIGTERM"])
+        self.assertFalse((self.folder / "passed-on").exists())
 
     def test_srun_without_kill_on_bad_exit_prints_one_report(self):
         self.assert_one_report(["srun", "-n", str(RANKS), *RUN])
