@@ -21,3 +21,8 @@ $(TOOL_LIB): $(filter-out $(TOOL_MAIN),$(TOOL_OBJECTS))
 
 $(BUILD)/cuguard: $(TOOL_MAIN) $(TOOL_LIB)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) $^ $(TOOL_LDLIBS) -o $@
+
+# Some unit tests run the tool itself.
+$(BUILD)/unit-tests: | $(BUILD)/cuguard
+
+include tests/bench/report.mk

@@ -26,6 +26,18 @@ std::vector<ThreadStack> last_stacks(Record& record) {
   });
 }
 
+std::string waiting_site(Record& record, const Call& call, double until) {
+  std::string site = python_site(record.stack(0, call.python_stack).python, 1);
+  if (!site.empty()) return site;
+  const auto stacks = record.thread_stacks([&](const format::StackNote& note, double time) {
+    return note.reason != format::StackReason::Failure && time >= seconds(call.time) &&
+           time <= until;
+  });
+  const ThreadStack* leader = leading_thread(stacks, record.process());
+  if (leader == nullptr || leader->stack.python.empty()) return {};
+  return python_site(leader->stack.python, 1) + " (where Python stood)";
+}
+
 Whereabouts whereabouts(Record& record, Symbols& symbols) {
   const Process& process = record.process();
   Whereabouts where{.running = process.state == State::Running};

@@ -20,6 +20,10 @@ struct Whereabouts {
 /// The stacks saved last, if they are newer than its last call.
 std::vector<ThreadStack> last_stacks(Record& record);
 
+/// The Python line of a collective. The thread of a backward pass has none: then it is the line at
+/// which Python stood when stacks were saved between the call and `until`.
+std::string waiting_site(Record& record, const Call& call, double until);
+
 /// From those stacks, or else from its last call.
 Whereabouts whereabouts(Record& record, Symbols& symbols);
 

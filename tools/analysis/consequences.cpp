@@ -40,8 +40,10 @@ Story story_of(const Judgement& judgement, const Process& process) {
       story.events.push_back(fmt::format("got {} from {}", outcome_text(process, call),
                                          process.function(call.function).name));
     }
-    if (exception != nullptr && (!is_cause || failure != nullptr))
-      story.events.push_back("raised " + exception_text(*exception, 110));
+    if (exception != nullptr && (!is_cause || failure != nullptr)) {
+      const std::string text = exception_text(*exception, 90);
+      story.events.push_back("raised " + text.substr(exception->type.rfind('.') + 1));
+    }
     if (is_cause && story.events.empty() && failure == nullptr) return {};
   }
   if (process.died()) story.ending = ending_text(process);
@@ -80,7 +82,11 @@ Lines consequences_of(const Judgement& judgement) {
   if (!is_failure(judgement.verdict.cause)) return {};
   const auto groups =
       group_by(judgement.run->processes, [&](const Process& process) -> std::string {
-        if (judgement.fates.at(&process).role == Fate::Role::Survived) return {};
+        const bool is_cause = judgement.diagnosis && judgement.diagnosis->process == &process;
+        // That a launcher passes the failure on tells nothing.
+        if (judgement.fates.at(&process).role == Fate::Role::Survived ||
+            (judgement.run->launchers.contains(&process) && !is_cause))
+          return {};
         const Story story = story_of(judgement, process);
         // A pipeline's stages wait for different peers, in the same line.
         const size_t peer = story.wait.find(" peer ");

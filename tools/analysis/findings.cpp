@@ -4,6 +4,7 @@
 #include <csignal>
 #include <set>
 
+#include "analysis/activity.h"
 #include "analysis/health.h"
 #include "analysis/judgement.h"
 #include "analysis/mismatch.h"
@@ -119,7 +120,8 @@ void add_ended_waits(Findings& findings, const Judgement& judgement, Symbols& sy
   if (longest == nullptr) return;
   Record record(*longest_in);
   Finding finding{.cause = Cause::RankAbsent, .process = longest_in, .time = longest->time};
-  finding.site = site_text(record.stack(longest->note.call), symbols, 1);
+  finding.site = waiting_site(record, longest->note.call, longest->time);
+  if (finding.site.empty()) finding.site = site_text(record.stack(longest->note.call), symbols, 1);
   finding.summary = fmt::format("{} waited up to {} in {}{}, and the wait ended by itself",
                                 names_text(processes), duration_text(length(*longest)),
                                 operation_text(*longest_in, longest->note.call), at(finding.site));

@@ -49,7 +49,11 @@ Lines gaps_in(const Process& process, const Judgement& judgement) {
                        : "No collectives were seen. Those of Gloo, MPI and a statically linked "
                          "NCCL are not recorded.");
   }
-  if (failed && !process.neighbours.empty()) {
+  const Cause cause = judgement.verdict.cause;
+  const bool about_memory = cause == Cause::LibraryOutOfMemory ||
+                            cause == Cause::ApplicationOutOfMemory ||
+                            cause == Cause::OtherProcessMemory;
+  if (about_memory && !process.neighbours.empty()) {
     const format::Visibility visibility = process.neighbours.back().note.visibility;
     if (visibility == format::Visibility::Hidden)
       gaps.emplace_back("A container hides or renumbers the other processes on the GPU.");

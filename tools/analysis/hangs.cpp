@@ -54,8 +54,12 @@ void explain_absence(Finding& finding, const Hang& hang, Symbols& symbols) {
     const Whereabouts where = whereabouts(record, symbols);
     function = where.function;
     if (where.site.empty() && where.call.empty()) return "left no stack";
-    if (where.call.empty())
-      return "@ " + (function.empty() ? "" : "in " + function + ", ") + "at " + where.site;
+    if (where.call.empty()) {
+      std::string site = where.site;
+      const size_t named = function.empty() ? std::string::npos : site.find(" in " + function);
+      if (named == std::string::npos) return "@ at " + site;
+      return "@ in " + function + " at " + site.erase(named, sizeof "in " + function.size());
+    }
     return (where.in_call ? "@ in " : "last called ") + where.call +
            (where.site.empty() ? "" : " at " + where.site);
   });
@@ -84,15 +88,16 @@ void explain_absence(Finding& finding, const Hang& hang, Symbols& symbols) {
   } else {
     finding.summary = names_text(absent) + " " + finding.summary;
   }
-  const std::string who = absent.size() == 1 ? short_name(*absent[0]) : "those ranks";
+  const std::string why =
+      absent.size() == 1 && !function.empty()
+          ? fmt::format("{} stays so long in {}", short_name(*absent[0]), function)
+          : names_text(absent) + " did not get there";
   finding.remedy =
       finished
           ? "make every rank run the same number of steps, as with drop_last=True or "
             "DistributedDataParallel's join()."
           : fmt::format(
-                "find what keeps {}{} from the collective. If that work is meant to take so long, "
-                "raise the process group's timeout.",
-                who, absent.size() == 1 && !function.empty() ? ", in " + function + "," : "");
+                "find out why {}. If that is meant to be, raise the process group's timeout.", why);
 }
 
 void explain_cycle(Finding& finding, const Hang& hang, Symbols& symbols) {

@@ -14,15 +14,19 @@ std::string state_text(const Run& run) {
   const auto count = [&](auto wanted) {
     return static_cast<uint64_t>(std::ranges::count_if(run.processes, wanted));
   };
+  // A launcher leaves a dump when it asks how many GPUs there are.
+  const auto counts = [&](const Process* each) { return !run.launchers.contains(each); };
   const std::string duration = duration_text(run.end_unix - run.start_unix);
   if (run.running) {
-    return fmt::format(
-        "the job is running: {}, {} so far",
-        counted(count([](const Process* each) { return each->state == State::Running; }),
-                "process"),
-        duration);
+    return fmt::format("the job is running: {}, {} so far",
+                       counted(count([&](const Process* each) {
+                                 return each->state == State::Running && counts(each);
+                               }),
+                               "process"),
+                       duration);
   }
-  const uint64_t finished = count([](const Process* each) { return !each->died(); });
+  const uint64_t finished =
+      count([&](const Process* each) { return !each->died() && counts(each); });
   const bool replaced =
       count([](const Process* each) { return each->state == State::Replaced; }) > 0;
   return fmt::format("the job finished after {}: {} {}", duration, counted(finished, "process"),
@@ -93,9 +97,9 @@ Finding explain_health(const Run& run, const Advice& advice, Symbols& symbols) {
   add_memory(finding, run, advice);
   if (run.cards.empty()) {
     finding.remedy = "none needed.";
-  } else if (advice.reserve <= advice.current_reserve) {
+  } else if (advice.libraries_peak + advice.libraries_peak / 8 < advice.current_reserve) {
     finding.remedy = fmt::format("none needed. CUGUARD_RESERVE={} is enough for this job.",
-                                 setting_text(advice.reserve));
+                                 setting_text(std::min(advice.reserve, advice.current_reserve)));
   } else {
     finding.remedy = "none needed now. For its libraries to be safe on a full card, " +
                      reserve_remedy(advice) + ".";

@@ -35,7 +35,7 @@ bool precedes(const Fate& fate, const Hang& hang) {
   }
   // A hung job is killed as a whole, and its absent rank with it.
   const bool vanished = !death.termination && death.exception == nullptr;
-  if (vanished && hang.interrupted) return lead > -0.25;
+  if (vanished && hang.interrupted && hang.waited < hang_limit(process)) return lead > -0.25;
   return lead > std::min(vanished ? heartbeat_gap(process) + 1 : 2, hang.waited / 2);
 }
 
@@ -148,10 +148,19 @@ void blame(Judgement& judgement, Diagnosis diagnosis, Symbols& symbols) {
   judgement.diagnosis = std::move(diagnosis);
   if (judgement.verdict.cause == Cause::Killed) share_the_kill(judgement);
   const std::vector<int>& missing = judgement.run->missing_ranks;
-  if (!missing.empty() && judgement.fates.at(judgement.witnesses[0]).role == Role::Passive) {
-    judgement.verdict.add(capitalized(ranks_text(missing)) +
-                          " left no dump here, and may have failed first.");
+  if (missing.empty() || judgement.fates.at(judgement.witnesses[0]).role != Role::Passive) return;
+  Finding& verdict = judgement.verdict;
+  if (verdict.cause == Cause::Killed) {
+    return verdict.add(capitalized(ranks_text(missing)) +
+                       " left no dump here, and may have failed first.");
   }
+  verdict.summary = fmt::format("{} lost a peer, and {} left no dump here",
+                                short_name(*judgement.witnesses[0]), ranks_text(missing));
+  verdict.process = nullptr;
+  verdict.rank = missing.size() == 1 ? std::optional(missing[0]) : std::nullopt;
+  verdict.remedy = fmt::format(
+      "look at the output and the host of {}, and report again with its dump if there is one.",
+      ranks_text(missing));
 }
 
 void blame_hang(Judgement& judgement, const Hang& hang, Symbols& symbols) {

@@ -19,6 +19,7 @@ struct Signature {
 Signature signature_of(const Process& process, const Call& call) {
   std::string_view name = process.function(call.function).name;
   if (name.starts_with("pnccl")) name.remove_prefix(1);
+  if (name.ends_with("Config")) name.remove_suffix(sizeof "Config" - 1);
   if (name == "ncclBcast") name = "ncclBroadcast";
   // A reduction that the application defines has a number of its own on each rank.
   constexpr uint64_t kBuiltInReductions = 5;

@@ -65,7 +65,7 @@ void estimate_clock_errors(const Members& members, const std::vector<std::vector
           moments.try_emplace(step, seen - known->second);
         } else if (!learning && moments.contains(step)) {
           const double error = seen - moments[step];
-          errors[process->host] = std::abs(error) > 2 ? error : 0;
+          errors[process->host] = std::abs(error) > (exact ? 0.5 : 2) ? error : 0;
         }
       }
     }
@@ -74,6 +74,13 @@ void estimate_clock_errors(const Members& members, const std::vector<std::vector
     for (const std::vector<Seat>& seats : all) align(seats, exact);
   }
   for (Process* process : members) process->clock_error = errors[process->host];
+}
+
+/// A child that does the GPU's work for a parent that does none is the job itself.
+bool serves_its_parent(const Process& process) {
+  const Process* parent = process.parent;
+  return parent != nullptr && parent->has_flag(format::kUsedCuda) &&
+         process.communicators.empty() && (process.devices.empty() || !parent->devices.empty());
 }
 
 void settle_ranks(const Members& members, Run& run) {
@@ -95,9 +102,8 @@ void settle_ranks(const Members& members, Run& run) {
         std::max(run.world_size, process->number_fact(format::fact::kWorldSize).value_or(0));
   }
   for (Process* process : members) {
-    process->is_helper = process->rank
-                             ? holders[*process->rank] != process
-                             : process->parent != nullptr && process->communicators.empty();
+    process->is_helper =
+        process->rank ? holders[*process->rank] != process : serves_its_parent(*process);
   }
   constexpr int kLargestWorld = 1 << 20;
   run.world_size = std::min(run.world_size, kLargestWorld);
@@ -118,6 +124,9 @@ Run make_run(Members members) {
   for (const Process* process : members) {
     run.processes.push_back(process);
     run.hosts[process->host].push_back(process);
+    const Process* parent = process->parent;
+    if (parent != nullptr && !process->is_helper && parent->devices.empty())
+      run.launchers.insert(parent);
     for (const Device& device : process->devices) {
       run.cards[card_key(*process, device)].push_back({process, &device});
     }

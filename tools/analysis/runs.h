@@ -1,6 +1,7 @@
 // Groups processes into runs. A run is one launch, or one attempt of a launch that restarts.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "analysis/words.h"
@@ -23,6 +24,7 @@ struct Run {
   bool running = false;
   std::map<std::string, std::vector<CardUser>> cards;  ///< By card_key().
   std::map<std::string, Processes> hosts;
+  std::set<const Process*> launchers;  ///< They use no GPU, and started those that do.
 
   const std::vector<CardUser>& users(const Process& process, const Device& device) const;
 };

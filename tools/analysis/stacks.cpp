@@ -53,6 +53,7 @@ std::string_view plumbing_of(const NativeFrame& frame, Symbols& symbols) {
                              "execute_native_thread_routine"})) {
     return "start-up";
   }
+  if (name.empty() && frame.is_return_address && is_system_frame(frame)) return "the C library";
   if (!starts_with_any(module, {"libtorch", "libc10"})) return "";
   const bool dispatches =
       name.empty() || mentions(name, {"wrapper_", "variabletype", "thpvariable", "redispatch"}) ||

@@ -216,12 +216,14 @@ std::vector<size_t> find_cycle(const std::vector<Stall>& stalls, const std::vect
 
 void add_timing(Hang& hang, const std::vector<Stall>& stalls, const std::vector<size_t>& among,
                 const Fates& fates) {
+  const bool any_stuck =
+      std::ranges::any_of(fates, [](const auto& each) { return each.second.stuck; });
   for (const size_t index : among) {
     for (const Member* member : stalls[index].waiters) {
       const Process& process = *member->process;
       const Fate& fate = fates.at(&process);
       hang.waited = std::max(hang.waited, fate.gave_up - member->wait->since);
-      if (!fate.diagnosis && !member->wait->broken) continue;
+      if ((!fate.diagnosis && !member->wait->broken) || (any_stuck && !fate.stuck)) continue;
       const double moment = process.shared_time(fate.gave_up);
       if (hang.gave_up && *hang.gave_up <= moment) continue;
       hang.gave_up = moment;

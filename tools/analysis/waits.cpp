@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/stacks.h"
+#include "analysis/activity.h"
 #include "cuguard/settings.h"
 #include "reader/parallel.h"
 
@@ -122,6 +122,21 @@ std::optional<Wait> find_wait(const Member& member) {
   return went_on ? std::nullopt : std::optional(wait);
 }
 
+/// The GPU is asked ten times a second, so a process can end before it learns what others have.
+void drop_stale_waits(Group& group) {
+  uint32_t furthest = 0;
+  for (const Member& member : group.members)
+    furthest = std::max(furthest, member.finished_collectives());
+  for (Member& member : group.members) {
+    const auto& wait = member.wait;
+    if (wait && !wait->creating && member.entry->collectives <= furthest &&
+        !member.process->argument(wait->calls[0], "peer") &&
+        member.process->last_alive < wait->since + 0.25) {
+      member.wait.reset();
+    }
+  }
+}
+
 }  // namespace
 
 const Call* Member::collective(uint32_t sequence) const {
@@ -191,9 +206,12 @@ std::vector<Group> line_up(const Run& run) {
     for (const Seat& seat : found->second) {
       std::optional<Wait>& wait = seat.member->wait;
       wait = find_wait(*seat.member);
-      if (wait) wait->site = python_site(record.stack(0, wait->calls[0].python_stack).python, 1);
+      if (wait)
+        wait->site = waiting_site(record, wait->calls[0],
+                                  wait->broken.value_or(found->first->last_alive) + 1);
     }
   });
+  for (Group& group : groups) drop_stale_waits(group);
   return groups;
 }
 

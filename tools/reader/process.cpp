@@ -74,7 +74,10 @@ size_t footprint(const Process& process) {
   for (const auto& [key, value] : process.facts) bytes += kPerText + key.size() + value.size();
   for (const Function& each : process.functions) bytes += each.name.size() + each.labels.size();
   for (const Module& each : process.modules) bytes += each.path.size();
-  for (const Failure& each : process.failures) bytes += each.text.size() + each.driver_log.size();
+  for (const Failure& each : process.failures) {
+    bytes += each.text.size();
+    for (const std::string& line : each.driver_log) bytes += kPerText + line.size();
+  }
   for (const Exception& each : process.exceptions) {
     bytes += each.message.size();
     for (const PythonFrame& frame : each.traceback) bytes += kPerText + frame.file.size();

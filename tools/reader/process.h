@@ -55,7 +55,7 @@ struct Failure {
   format::FailureNote note{};
   double time = 0;
   std::string text;
-  std::string driver_log;
+  std::vector<std::string> driver_log;  ///< Its last lines.
 };
 
 struct Signal {

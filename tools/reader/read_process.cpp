@@ -110,12 +110,16 @@ class NoteReader {
   }
 
  private:
-  static std::string last_lines(std::string_view log) {
-    constexpr size_t kKept = 400;
-    if (log.size() <= kKept) return printable_message(log);
-    log.remove_prefix(log.size() - kKept);
-    const size_t line_end = log.substr(0, kKept - 2).find('\n');
-    return printable_message(log.substr(line_end + 1));
+  static std::vector<std::string> last_lines(std::string_view log) {
+    constexpr size_t kKept = 6;
+    std::vector<std::string> lines;
+    while (!log.empty() && lines.size() < kKept) {
+      const size_t start = log.rfind('\n') + 1;
+      if (start < log.size())
+        lines.insert(lines.begin(), printable_message(log.substr(start), 300));
+      log = log.substr(0, less(start, 1));
+    }
+    return lines;
   }
 
   template <typename Item>

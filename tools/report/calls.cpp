@@ -62,8 +62,7 @@ std::string call_line(const Process& process, const Call& call, const Style& sty
                      fmt::format("  free {:>9}  {}{} -> ", free, call_text(process, call, false),
                                  call.sequence != 0 ? fmt::format(" #{}", call.sequence) : "")) +
          style.paint(went_wrong(call) ? Tone::Bad : Tone::Plain, outcome) +
-         (call.state == format::CallState::Returned ? " in " + duration_text(seconds(call.duration))
-                                                    : "");
+         (call.duration != 0 ? " in " + duration_text(seconds(call.duration)) : "");
 }
 
 }  // namespace

@@ -24,8 +24,9 @@ class Details {
         failure != nullptr && death.crash && failure->note.incident == death.crash->note.incident;
     if (failure != nullptr && !crashed_in_call) {
       add_stack("The failing call's stack", record_.stack(*failure), true);
-      if (!failure->driver_log.empty())
-        details_.push_back({"The driver's log", {{Kind::Other, failure->driver_log}}});
+      Detail log{"The end of the driver's log, which also holds harmless errors"};
+      for (const std::string& line : failure->driver_log) log.lines.push_back({Kind::Other, line});
+      if (!log.lines.empty()) details_.push_back(std::move(log));
     }
     if (death.exception != nullptr) {
       Detail detail{"The uncaught exception",
@@ -83,9 +84,9 @@ class Details {
     const auto last = [&](bool of_library) {
       return record_.last_calls(kEach, [&](const Call& call) {
         const format::FunctionNote& note = process_.function(call.function).note;
-        const bool routine = note.kind == FunctionKind::GroupStart ||
-                             (note.kind == FunctionKind::GroupEnd && call.status == 0 &&
-                              call.state == format::CallState::Returned);
+        const bool minor = note.kind == FunctionKind::GroupStart ||
+                           note.kind == FunctionKind::GroupEnd || note.kind == FunctionKind::Setup;
+        const bool routine = minor && call.status == 0 && call.state == format::CallState::Returned;
         return seconds(call.time) <= until && !routine &&
                (note.library > Library::Runtime) == of_library;
       });

@@ -77,7 +77,7 @@ Json process_json(const Process& process) {
   versions["driver"] =
       header.driver_version != 0 ? Json(version_text(header.driver_version)) : Json();
   const auto runtime = process.number_fact(format::fact::kRuntimeVersion);
-  versions["runtime"] = runtime ? Json(version_text(static_cast<uint32_t>(*runtime))) : Json();
+  versions["runtime"] = runtime ? Json(std::to_string(*runtime / 1000)) : Json();
   for (const auto& [key, library] :
        {std::pair("cufft", Library::Cufft), std::pair("cublas", Library::Cublas),
         std::pair("cudnn", Library::Cudnn), std::pair("cusolver", Library::Cusolver),

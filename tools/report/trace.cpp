@@ -77,10 +77,14 @@ class Track {
     const Function& function = process_.function(call.function);
     const double time = seconds(call.time);
     const bool returned = call.state == format::CallState::Returned;
-    Json json = event("X", function.name, time, call.thread);
+    // An execution that succeeds is not timed.
+    const bool instant = returned && call.duration == 0;
+    Json json = event(instant ? "i" : "X", function.name, time, call.thread);
     json["cat"] = library_name(function.note.library);
-    json["dur"] =
-        std::max(returned ? seconds(call.duration) : process_.last_alive - time, 0.0) * 1e6;
+    if (instant) json["s"] = "t";
+    if (!instant)
+      json["dur"] =
+          std::max(returned ? seconds(call.duration) : process_.last_alive - time, 0.0) * 1e6;
     Json& arguments = json["args"];
     for (const Argument& each : arguments_of(process_, call, false))
       arguments[each.label] = each.value;

@@ -28,7 +28,8 @@ int sticky_code(const Case& c) {
 /// With its template arguments, which often say what a generic kernel does.
 std::string kernel_name(std::string name) {
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  for (size_t at = name.find(kAnonymous); at != std::string::npos; at = name.find(kAnonymous)) name.erase(at, kAnonymous.size());
+  for (size_t at = name.find(kAnonymous); at != std::string::npos; at = name.find(kAnonymous))
+    name.erase(at, kAnonymous.size());
   if (name.starts_with("void ")) name.erase(0, sizeof "void");
   const size_t parameters = name.rfind(">(");
   return name.substr(0, parameters != std::string::npos ? parameters + 1 : name.find('('));
@@ -55,8 +56,8 @@ Finding explain_device_fault(const Case& c) {
   for (const Kernel& kernel : kernels) {
     const std::string site = python_site(c.record.stack(0, kernel.note.python_stack).python, 1);
     const std::string name =
-        kernel.name.empty() ? "a kernel without a name" : shorten(kernel_name(kernel.name), 140);
-    const std::string line = "  " + name + (site.empty() ? "" : ", after " + site);
+        kernel.name.empty() ? "a kernel without a name" : shorten(kernel_name(kernel.name), 100);
+    const std::string line = "  " + name + (site.empty() ? "" : ", after the call at " + site);
     if (shown.size() < kShown && (shown.empty() || shown.back() != line)) shown.push_back(line);
   }
   for (std::string& line : shown) finding.add(std::move(line));
@@ -124,6 +125,22 @@ std::string signal_line(const Case& c, const Signal& crash) {
   return line + (note.address < 4096 ? " (a null pointer, or near one)" : ", which is not mapped");
 }
 
+std::string crash_remedy(const Signal& crash, const Stack& stack) {
+  const Module* top = stack.native.empty() ? nullptr : stack.native[0].module;
+  if (top != nullptr && top->note.is_shim != 0 && crash.note.code > 0) {
+    return "the fault is in cuguard's own code: run without it, and send its makers this report.";
+  }
+  if (crash.note.stack_overflow != 0)
+    return "look in the stack below for endless recursion, or raise the stack's size (ulimit -s).";
+  if (crash.note.signal == SIGABRT)
+    return "read the job's stderr, where an abort prints its reason. The stack below shows who "
+           "called it.";
+  if (crash.note.signal == SIGILL)
+    return "check that this module was built for this CPU; the stack below shows where it stopped.";
+  return "look in the crashing thread's stack, below, for the first frame of an extension, a hook "
+         "or your own code, and check what it passed on.";
+}
+
 Finding explain_crash(const Case& c) {
   const Signal& crash = *c.death.crash;
   Finding finding{.process = &c.process, .rank = c.process.rank, .time = crash.time};
@@ -164,20 +181,7 @@ Finding explain_crash(const Case& c) {
                                                     : "This process had not used CUDA.");
   finding.summary = fmt::format("native code crashed with {}{}", signal_name(crash.note.signal),
                                 module.empty() ? "" : " in " + module);
-  finding.remedy =
-      "look in the crashing thread's stack, below, for the first frame of an extension, a hook or "
-      "your own "
-      "code, and check what it passed on.";
-  if (crash.note.signal == SIGABRT)
-    finding.remedy =
-        "read the job's stderr, where an abort prints its reason. The stack below shows who called "
-        "it.";
-  if (crash.note.signal == SIGILL)
-    finding.remedy =
-        "check that this module was built for this CPU; the stack below shows where it stopped.";
-  if (crash.note.stack_overflow != 0)
-    finding.remedy =
-        "look in the stack below for endless recursion, or raise the stack's size (ulimit -s).";
+  finding.remedy = crash_remedy(crash, stack);
   return finding;
 }
 

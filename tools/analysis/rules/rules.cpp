@@ -33,6 +33,13 @@ const Rule* first_fitting(const Case& c) {
   return *std::ranges::find_if(kRules, [&](const Rule* rule) { return rule->fits(c); });
 }
 
+/// The runtime only passes the driver's error on, and libraries meet harmless ones as they probe.
+bool inner_failure_tells(const Case& c) {
+  if (c.function().note.library <= Library::Runtime || is_sticky(c.process, *c.failure))
+    return false;
+  return c.has_cuda_status({2}) || c.failure->text.empty();
+}
+
 void add_place(Finding& finding, const Case& c, Stack stack) {
   if (stack.python.empty() && c.exception() != nullptr) stack.python = c.exception()->traceback;
   if (stack.python.empty()) {
@@ -89,7 +96,7 @@ Finding Case::finding(std::string summary) const {
                                      signal_name(death.crash->note.signal))
                        : failure_text(process, *failure));
     add_place(result, *this, record.stack(*failure));
-    std::string inner = inner_failure_text(process, call());
+    std::string inner = inner_failure_tells(*this) ? inner_failure_text(process, call()) : "";
     if (inner.empty() && failure != death.failures.data()) {
       inner = "Just before, " + failure_text(process, death.failures[0]);
     }

@@ -40,7 +40,15 @@ uint32_t runtime_version(const Process& process) {
 
 bool driver_is_older(const Process& process) {
   const uint32_t driver = process.header.driver_version;
-  return driver != 0 && driver / 1000 < runtime_version(process) / 1000;
+  uint32_t needed = runtime_version(process) / 1000;
+  // The major version of cuBLAS is that of its CUDA, and cuFFT's is one behind.
+  for (const auto& [library, lag] :
+       {std::pair(Library::Cublas, 0U), std::pair(Library::Cufft, 1U)}) {
+    const auto major =
+        static_cast<uint32_t>(std::strtoul(library_version(process, library).c_str(), nullptr, 10));
+    needed = std::max(needed, major + lag);
+  }
+  return driver != 0 && driver / 1000 < needed;
 }
 
 constexpr int kNoDevice = 100;
@@ -99,7 +107,7 @@ Finding explain_driver(const Case& c) {
   Lines versions;
   if (driver != 0) versions.push_back("the driver supports CUDA " + version_text(driver));
   if (runtime_version(process) != 0)
-    versions.push_back("the runtime is " + version_text(runtime_version(process)));
+    versions.push_back(fmt::format("the runtime is CUDA {}", runtime_version(process) / 1000));
   const std::string version = c.failure != nullptr && c.library() > Library::Runtime
                                   ? library_version(process, c.library())
                                   : "";

@@ -1,0 +1,72 @@
+// report-dumps FOLDER RANKS [small]: writes the full 4 MiB dumps of a job with tensor and data
+// parallelism, in which the last rank stays in write_checkpoint until the others have timed out.
+// Small ones hold a hundredth of the calls and notes.
+#include <cstdio>
+#include <fstream>
+
+#include "unit/tool/builder.h"
+
+using namespace cuguard::tool::test;
+using cuguard::format::StackReason;
+
+namespace {
+
+constexpr int kPerHost = 8;
+
+DumpBuilder rank_of_job(int rank, int size, int share) {
+  DumpBuilder process(100 + rank % kPerHost, "node" + std::to_string(rank / kPerHost));
+  const uint64_t tensor = 10'000 + rank / kPerHost;
+  const uint64_t data = 10 + rank % kPerHost;
+  process.rank(rank, size)
+      .fact("job_id", "81234")
+      .join(1, rank, size)
+      .join(tensor, rank % kPerHost, kPerHost)
+      .join(data, rank / kPerHost, size / kPerHost);
+  // As many notes as a large PyTorch job leaves.
+  const std::string packages = "/opt/conda/envs/train/lib/python3.12/site-packages/";
+  for (int index = 0; index < 1000 / share; ++index)
+    process.at(packages + "torch/nn/modules/module.py", index, "function_" + std::to_string(index));
+  for (int index = 0; index < 100 / share; ++index) {
+    process.module(packages + "torch/lib/lib" + std::to_string(index) + ".so",
+                   cuguard::format::Library::None);
+    process.call("cublasGemm" + std::to_string(index))
+        .save_stack(StackReason::Quiet, std::vector<uint64_t>(60, gib(1)));
+  }
+  process.at("/src/model.py", 41, "forward").fill(gib(1));
+  for (int index = 0; index < 60 / share; ++index) process.deny(gib(2)).call("cudaMalloc");
+  process.at("/src/trainer.py", 88, "step");
+  for (int step = 0; step < 1408 / share; ++step) {
+    process.enqueue(tensor, "ncclAllGather")
+        .finish(tensor)
+        .enqueue(data, "ncclReduceScatter")
+        .finish(data)
+        .enqueue(1, "ncclAllReduce")
+        .finish(1);
+  }
+  if (rank == size - 1)
+    return process.at("/src/save.py", 22, "write_checkpoint").pause(602).sigterm("slurmstepd");
+  const bool beside_it = rank / kPerHost == (size - 1) / kPerHost;
+  process.enqueue(tensor, "ncclAllGather");
+  if (!beside_it) process.finish(tensor);
+  process.enqueue(data, "ncclReduceScatter")
+      .enqueue(1, "ncclAllReduce")
+      .pause(600)
+      .abort(beside_it ? tensor : data);
+  return process.raise("torch.distributed.DistBackendError", "NCCL communicator was aborted")
+      .exit(1);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 3) return 2;
+  const bool small = argc > 3;
+  const int size = std::stoi(argv[2]);
+  for (int rank = 0; rank < size; ++rank) {
+    std::ofstream file(std::string(argv[1]) + "/rank" + std::to_string(rank) + ".cuguard");
+    if (file << rank_of_job(rank, size, small ? 100 : 1).bytes(small ? 0 : mib(4)) << std::flush)
+      continue;
+    std::perror(argv[1]);
+    return 1;
+  }
+}

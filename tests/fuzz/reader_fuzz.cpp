@@ -1,0 +1,42 @@
+// Any bytes give every output, or a DumpError. They are read as two ranks of one job, so that the
+// analysis across ranks meets them too.
+#include <cstdlib>
+#include <sstream>
+
+#include "report/calls.h"
+#include "report/html.h"
+#include "report/json.h"
+#include "report/table.h"
+#include "report/text.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace cuguard::tool;
+  Dumps dumps;
+  try {
+    dumps.processes.push_back(
+        read_process({"fuzz", std::make_shared<const std::string>(data, data + size)}));
+  } catch (const DumpError&) {
+    return 0;
+  }
+  Process peer = dumps.processes[0];
+  peer.header.pid ^= 1U;
+  if (peer.rank) peer.rank = *peer.rank ^ 1;
+  if (peer.state == State::Vanished) peer.state = State::Running;
+  for (cuguard::format::Communicator& each : peer.communicators) {
+    each.rank ^= 1;
+    each.collectives -= static_cast<uint32_t>(size % 2);
+  }
+  dumps.processes.push_back(std::move(peer));
+  // The paths in a dump lead to files outside the input.
+  for (Process& process : dumps.processes) {
+    for (Module& module : process.modules) module.path = "/dev/null/" + module.path;
+  }
+  const Report report(std::move(dumps), {});
+  std::ostringstream out;
+  out << report_text(report, {.width = 60}) << report_json(report) << report_html(report)
+      << ranks_table(report.run(), report.run().processes, 1, {});
+  write_calls(out, report.dumps.processes[0], {}, StackDetail::Folded, report.symbols, {});
+  write_trace(out, report.run(), {report.run().processes[0]}, report.symbols);
+  if (out.str().find_first_of("\x1b\a\r") != std::string::npos) std::abort();
+  return 0;
+}
