@@ -19,6 +19,11 @@ PER_PROCESS std::array<Helper, 4> helpers{};
 }  // namespace
 
 bool run_with_deadline(void (*work)(void*), void* argument, uint64_t limit) {
+#ifdef __SANITIZE_THREAD__
+  // ThreadSanitizer's state is thread-local, and two threads would corrupt it.
+  work(argument);
+  return true;
+#endif
   constexpr uint64_t kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
                               CLONE_SYSVSEM | CLONE_CHILD_CLEARTID;
   for (Helper& helper : helpers) {
