@@ -140,5 +140,5 @@ SIM_EXPORT int ncclSend(const void* in, size_t count, int type, int peer, ncclCo
                         CUstream stream);
 SIM_EXPORT int ncclRecv(void* out, size_t count, int type, int peer, ncclComm* comm,
                         CUstream stream);
-/// How often ncclCommGetAsyncError was called.
+/// How often ncclCommGetAsyncError was called from outside NCCL.
 SIM_EXPORT uint64_t sim_async_error_queries();

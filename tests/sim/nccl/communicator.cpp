@@ -142,8 +142,12 @@ bool lost_a_peer(const ncclComm& comm) {
   return false;
 }
 
-int answer(const ncclComm* comm, int* result, int value) {
-  if (result == nullptr || comm->state == kNcclInProgress) return kNcclInvalidArgument;
+/// As in NCCL, this asks ncclCommGetAsyncError through the PLT, so a preloaded one gets the call.
+int answer(ncclComm* comm, int* result, int value) {
+  int state = kNcclSuccess;
+  ncclCommGetAsyncError(comm, &state);
+  --async_error_queries;
+  if (result == nullptr || state == kNcclInProgress) return kNcclInvalidArgument;
   *result = value;
   return kNcclSuccess;
 }
