@@ -65,9 +65,10 @@ test-asan: $(PROCESS_TESTS)
 	$(MAKE) test $(call sanitized,address$(comma)undefined,asan) UBSAN_OPTIONS=print_stacktrace=1 \
 	  ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0
 
-test-tsan: $(PROCESS_TESTS)
+test-tsan: $(PROCESS_TESTS) $(BUILD)/cuguard
 	$(MAKE) test-process $(call sanitized,thread,tsan) ONLY='\[threads\]' \
-	  TSAN_OPTIONS=$(SANITIZER_OPTIONS):halt_on_error=1
+	  PROCESS_NEEDS='$$(BUILD)/libcuguard.so $$(CHILD_FILES)' TEST_TOOL=$(abspath $(BUILD)/cuguard) \
+	  TSAN_OPTIONS=$(SANITIZER_OPTIONS):halt_on_error=1:history_size=7:suppressions=$(CURDIR)/tests/process/thread_sanitizer.supp
 
 test-deaths:
 	$(MAKE) test-process ONLY='at a random moment' DEATHS=$(or $(DEATHS),1000) TEST_LIMIT=3600

@@ -135,6 +135,14 @@ TEST_CASE("the program's own handler runs once, and the dump keeps the first fau
   check_native_crash(job, "SIGSEGV", "fault");
 }
 
+TEST_CASE("a crash is recorded on a program's signal stack that has 8 KiB to spare") {
+  SKIP_UNLESS(!is_sanitized(), "a sanitizer's frames are larger");
+  Job job;
+  const Outcome outcome = job.run(scenario({"fault_on_small_signal_stack", "8192"}));
+  CHECK(outcome.ending == "SIGSEGV");
+  CHECK(job.dump().signal().address == outcome.number("address"));
+}
+
 TEST_CASE("a handler from a library that loads before or after the shim still runs") {
   const std::string plugin = built("tests/children/early_handler.so");
   const std::string order =
@@ -166,7 +174,11 @@ TEST_CASE("a signal that the program survives is no incident and costs no dump")
 }
 
 TEST_CASE("behind faulthandler, the dump has the address and every thread's stacks") {
-  const auto interpreters = words_of(variable("TEST_PYTHONS", "python3"));
+  auto interpreters = words_of(variable("TEST_PYTHONS", "python3"));
+  // Before 3.11 faulthandler's signal stack is too small for a sanitizer's frames.
+  std::erase_if(interpreters, [](const std::string& path) {
+    return is_sanitized() && (path.ends_with("3.9") || path.ends_with("3.10"));
+  });
   const std::string interpreter = GENERATE_COPY(from_range(interpreters));
   INFO(interpreter);
   Job job;

@@ -23,6 +23,7 @@ TEST_CASE("doctor passes where cuguard works, and leaves nothing behind") {
 
 TEST_CASE("doctor passes on a host without a driver, and says so") {
   SKIP_UNLESS(dlopen("libcuda.so.1", RTLD_LAZY) == nullptr, "this host has a driver");
+  SKIP_UNLESS(!is_sanitized(), "a sanitizer's dlopen changes where libraries are looked for");
   Job job;
   const Outcome outcome = doctor(job.unset("LD_LIBRARY_PATH"));
   CHECK_QUIET_SUCCESS(outcome);
@@ -55,6 +56,7 @@ TEST_CASE("doctor lists a command's libraries, and those that it cannot see into
 }
 
 TEST_CASE("doctor names a program that lost the preload") {
+  SKIP_UNLESS(!is_sanitized(), "the sanitized libraries need their runtime preloaded");
   Job job;
   Command command = job.python("gpu.fft(512)");
   const std::string python = command[0];

@@ -6,8 +6,9 @@ CHILD_LIBRARIES := $(addprefix $(SIM)/,libcufft.so.12 libcublas.so.13 libcudnn.s
   libcusolver.so.12 libnccl.so.2 libcuda.so.1)
 PLUGINS := $(addprefix $(CHILDREN)/,fft10.so fft12.so early_handler.so own_nccl.so)
 
-PROCESS_NEEDS += all $(SIM_FILES) $(DEMO_FILES) $(PLUGINS) $(CHILDREN)/scenarios \
-  $(CHILDREN)/scenarios-static-runtime
+CHILD_FILES := $(SIM_FILES) $(PLUGINS) $(CHILDREN)/scenarios $(CHILDREN)/scenarios-static-runtime
+
+PROCESS_NEEDS += all $(DEMO_FILES) $(CHILD_FILES)
 
 $(CHILDREN)/%.o: tests/process/children/%.cpp
 	@mkdir -p $(@D)
@@ -16,7 +17,7 @@ $(CHILDREN)/%.o: tests/process/children/%.cpp
 $(CHILDREN)/scenarios: $(CHILD_OBJECTS) $(SIM)/libcudart.so.13 $(CHILD_LIBRARIES)
 $(CHILDREN)/scenarios-static-runtime: $(CHILD_OBJECTS) $(SIM)/libcudart_static.a $(CHILD_LIBRARIES)
 $(CHILDREN)/scenarios $(CHILDREN)/scenarios-static-runtime:
-	$(CXX) $(CXXFLAGS) $(LDFLAGS) $(SIM_LDFLAGS) $^ -o $@ -pthread -ldl
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) $(SIM_LDFLAGS) $^ -o $@ -Wl,-z,now -pthread -ldl
 
 $(CHILDREN)/fft10.so: $(CHILDREN)/plugins/fft.o $(SIM)/libcufft.so.10
 $(CHILDREN)/fft12.so: $(CHILDREN)/plugins/fft.o $(SIM)/libcufft.so.12

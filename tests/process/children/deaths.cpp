@@ -127,6 +127,12 @@ void reset_and_raise(int number) {
   raise(number);
 }
 
+void restore_and_raise(int number) {
+  say("handler ran");
+  sigaction(number, &earlier_action, nullptr);
+  raise(number);
+}
+
 }  // namespace
 
 /// `die HOW [cuda]`
@@ -164,13 +170,7 @@ SCENARIO(fault_behind_handler) {
   if (style == "resets") install(reset_and_raise, SA_NODEFER);
   if (style == "signal") signal(SIGSEGV, reset_and_raise);
   if (style == "one-shot") install([](int) { say("handler ran"); }, SA_RESETHAND);
-  if (style == "restores") {
-    install([](int number) {
-      say("handler ran");
-      sigaction(number, &earlier_action, nullptr);
-      raise(number);
-    });
-  }
+  if (style == "restores") install(restore_and_raise);
   if (style == "aborts") {
     install([](int) {
       say("handler ran");
@@ -189,6 +189,29 @@ SCENARIO(fault_behind_handler) {
       reset_and_raise(number);
     });
   }
+  fault();
+}
+
+/// `fault_on_small_signal_stack BYTES`: a handler like faulthandler's, with that much stack beyond
+/// the kernel's two signal frames.
+SCENARIO(fault_on_small_signal_stack) {
+  use_gpu();
+  constexpr size_t kPage = 4096;
+  auto* memory = static_cast<char*>(
+      mmap(nullptr, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  stack_t stack{.ss_sp = memory + kPage, .ss_size = kMiB - kPage};
+  mprotect(memory, kPage, PROT_NONE);
+  EXPECT(sigaltstack(&stack, nullptr) == 0);
+  static char* lowest = nullptr;
+  struct sigaction probe {};
+  probe.sa_handler = [](int) { lowest = static_cast<char*>(__builtin_frame_address(0)); };
+  probe.sa_flags = SA_ONSTACK;
+  sigaction(SIGUSR1, &probe, nullptr);
+  raise(SIGUSR1);
+  stack.ss_size = 2 * (memory + kMiB - lowest) + std::stoul(arguments.at(0));
+  say("size", stack.ss_size);
+  EXPECT(sigaltstack(&stack, nullptr) == 0);
+  install(restore_and_raise, SA_ONSTACK | SA_NODEFER);
   fault();
 }
 

@@ -50,8 +50,11 @@ std::string variable(const char* name, const std::string& fallback) {
 bool is_sanitized() { return !variable("TEST_SANITIZER_RUNTIME").empty(); }
 
 std::string preload() {
-  return (is_sanitized() ? variable("TEST_SANITIZER_RUNTIME") + " " : "") +
-         built("libcuguard.so").string();
+  const std::string runtime = variable("TEST_SANITIZER_RUNTIME");
+  const std::string shim = built("libcuguard.so");
+  if (runtime.empty()) return shim;
+  // AddressSanitizer must come first. ThreadSanitizer must come after, to see the shim's threads.
+  return runtime.ends_with("libtsan.so") ? shim + " " + runtime : runtime + " " + shim;
 }
 
 bool is_on_path(const std::string& program) {
@@ -158,7 +161,7 @@ Outcome Job::run_through(Command launcher, const Command& command) const {
 
 Outcome Job::tool(const Command& arguments) const {
   Command command = arguments;
-  command.insert(command.begin(), built("cuguard"));
+  command.insert(command.begin(), variable("TEST_TOOL", built("cuguard")));
   return run_without_shim(command);
 }
 

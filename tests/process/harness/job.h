@@ -69,7 +69,7 @@ class Job {
 Path built(const std::string& name);
 /// A C++ child from tests/process/children/.
 Command scenario(Command arguments);
-/// The value of LD_PRELOAD: the shim, behind a sanitizer's runtime where the build has one.
+/// The value of LD_PRELOAD: the shim, with a sanitizer's runtime where the build has one.
 std::string preload();
 bool is_sanitized();
 /// A variable of the test's own environment.
