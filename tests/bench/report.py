@@ -21,12 +21,12 @@ def forget_pages(folder):
 
 
 def report(build, folder):
-    """Returns the seconds, the peak MiB and the text."""
+    """Returns the seconds, the peak MiB, the text and the seconds of CPU time."""
     start = time.monotonic()
     with subprocess.Popen([build / "cuguard", "report", folder], stdout=subprocess.PIPE) as child:
         text = child.stdout.read().decode()
         usage = os.wait4(child.pid, 0)[2]
-    return time.monotonic() - start, usage.ru_maxrss / 1024, text
+    return time.monotonic() - start, usage.ru_maxrss / 1024, text, usage.ru_utime + usage.ru_stime
 
 
 def measure(build, ranks):
@@ -43,14 +43,18 @@ def measure(build, ranks):
         sys.exit(f"the verdict is wrong:\n{text}")
     screen = text[: text.index("\n\n", text.index("Remedy:"))].splitlines()
     seconds = statistics.median(each[0] for each in warm)
+    cpu = statistics.median(each[3] for each in warm)
     peak = max(each[1] for each in [cold, *warm])
-    print(f"{ranks:6} {cold[0]:8.2f} {seconds:9.2f} {peak:9.0f} {len(screen):6}", flush=True)
+    print(
+        f"{ranks:6} {cold[0]:8.2f} {seconds:10.2f} {cpu:7.2f} {peak:9.0f} {len(screen):6}",
+        flush=True,
+    )
     return screen
 
 
 def main():
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    print(" ranks  cold, s  cached, s  peak MiB  lines")
+    print(" ranks  cold, s  cached, s  CPU, s  peak MiB  lines")
     screens = [measure(Path(sys.argv[1]), int(each)) for each in sys.argv[2:] or (256, 1024, 4096)]
     print("", *screens[-1], sep="\n")
 

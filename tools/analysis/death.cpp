@@ -138,8 +138,7 @@ bool worked_after(Record& record, double time, uint32_t thread) {
 
 bool is_allocator_error(const Exception& exception) {
   return mentions(exception.type, {"outofmemoryerror", "resourceexhausted"}) ||
-         mentions(exception.message,
-                  {"out of memory. tried to allocate", "resource_exhausted: out of memory"});
+         mentions(exception.message, {"out of memory. tried to allocate", "resource_exhausted: "});
 }
 
 bool blames_a_peer(const Exception& exception) {

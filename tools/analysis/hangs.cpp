@@ -77,11 +77,13 @@ void explain_absence(Finding& finding, const Hang& hang, Symbols& symbols) {
   const bool finished = std::ranges::none_of(
       absent, [](const Process* each) { return each->died() || each->state == State::Running; });
   const std::string operation = stall_operation(hang.roots[0]);
+  const Processes waiting = waiting_processes(hang.roots[0]);
+  std::string waiters = names_text(waiting);
+  if (waiters.ends_with(" more")) waiters = counted(waiting.size(), "rank");
   const bool transfer = operation.find(" peer ") != std::string::npos;
   finding.summary =
       fmt::format("{} {}, which {} waited for", finished ? "finished without" : "never entered",
-                  transfer ? "its side of " + operation : operation,
-                  names_text(waiting_processes(hang.roots[0])));
+                  transfer ? "its side of " + operation : operation, waiters);
   if (absent.size() == 1) {
     finding.process = absent[0];
     finding.rank = absent[0]->rank;

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "analysis/activity.h"
 #include "analysis/describe.h"
 #include "analysis/ledger.h"
+#include "analysis/waits.h"
 
 namespace cuguard::tool {
 namespace {
@@ -31,6 +33,22 @@ std::string state_text(const Run& run) {
       count([](const Process* each) { return each->state == State::Replaced; }) > 0;
   return fmt::format("the job finished after {}: {} {}", duration, counted(finished, "process"),
                      replaced ? "exited 0 or became another program" : "exited 0");
+}
+
+/// A job can hang where nothing is recorded, as in Gloo or a loader: say so when it has gone quiet.
+std::string silence_text(const Run& run, Symbols& symbols) {
+  for (const Process* process : run.processes) {
+    if (process->state != State::Running || process->is_helper || process->devices.empty())
+      continue;
+    Record record(*process);
+    const std::vector<Call> last = record.last_calls(1);
+    const double quiet = last.empty() ? 0 : process->last_alive - seconds(last[0].time);
+    if (quiet < hang_limit(*process) || process->header.graph_launches > 0) return {};
+    return fmt::format("{} has made no recorded call for {}, so its progress is not known. {}",
+                       capitalized(short_name(*process)), duration_text(quiet),
+                       whereabouts(record, symbols).sentence());
+  }
+  return {};
 }
 
 void add_memory(Finding& finding, const Run& run, const Advice& advice) {
@@ -94,6 +112,7 @@ Finding explain_health(const Run& run, const Advice& advice, Symbols& symbols) {
     return *rescued;
   }
   Finding finding{.cause = Cause::Healthy, .summary = state_text(run)};
+  finding.add(silence_text(run, symbols));
   add_memory(finding, run, advice);
   if (run.cards.empty()) {
     finding.remedy = "none needed.";

@@ -56,7 +56,7 @@ std::string_view plumbing_of(const NativeFrame& frame, Symbols& symbols) {
   if (name.empty() && frame.is_return_address && is_system_frame(frame)) return "the C library";
   if (!starts_with_any(module, {"libtorch", "libc10"})) return "";
   const bool dispatches =
-      name.empty() || mentions(name, {"wrapper_", "variabletype", "thpvariable", "redispatch"}) ||
+      mentions(name, {"wrapper_", "variabletype", "thpvariable", "redispatch"}) ||
       starts_with_any(name, {"c10::impl::", "c10::Dispatcher", "c10::BoxedKernel",
                              "at::_ops::", "c10::KernelFunction", "pybind11::", "std::"});
   return dispatches ? "PyTorch's dispatcher" : "";

@@ -29,12 +29,12 @@ class Link {
     const Device* device = process_.device(failure_.note.call.device);
     const bool granted_since =
         device != nullptr && seconds(device->entry.last_granted_time) > failure_.time;
+    if (granted_since && gap_ >= kUntilExit) return false;
     if (const Exception* exception = death_.exception) {
       const bool says_so =
           is_allocator_error(*exception) ||
           mentions(exception->type + exception->message, {"out of memory", "alloc"});
-      if (raised_there())
-        return says_so ? gap_ < kUntilExit || !granted_since : !granted_since && gap_ < kAtOnce;
+      if (raised_there()) return says_so || (!granted_since && gap_ < kAtOnce);
       if (granted_since) return false;
       const bool has_line = failure_.note.call.python_stack != 0 && !exception->traceback.empty();
       if (says_so && !has_line) return gap_ < kUntilExit && !worked_since();

@@ -1,6 +1,7 @@
 #include "reader/record.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "reader/printable.h"
@@ -86,19 +87,26 @@ std::vector<Call> Record::open_calls() {
   return calls;
 }
 
-const Record::Code* Record::code(uint32_t id) {
-  if (!codes_) {
-    codes_.emplace();
-    each_note(NoteKind::Code, [&](NoteView& view) {
-      const auto note = view.as<format::CodeNote>();
-      if (!note || codes_->size() >= kMostEntries) return;
-      Code& added = (*codes_)[note->id];
-      added.file = printable(view.next_text(), 1024);
-      added.name = printable(view.next_text(), 256);
-    });
-  }
-  const auto found = codes_->find(id);
-  return found == codes_->end() ? nullptr : &found->second;
+void Record::index_codes() {
+  codes_.emplace();
+  each_note(NoteKind::Code, [&](const NoteView& view) {
+    const auto note = view.as<format::CodeNote>();
+    if (!note) return;
+    codes_->emplace_back(note->id, static_cast<uint32_t>(code_texts_.size()));
+    code_texts_.append(view.rest).append(2, '\0');
+  });
+  std::ranges::sort(*codes_);
+}
+
+std::optional<PythonFrame> Record::python_frame(uint64_t value) {
+  if (!codes_) index_codes();
+  const auto id = static_cast<uint32_t>(value >> 32U);
+  const auto found = std::ranges::lower_bound(*codes_, std::pair(id, uint32_t{0}));
+  if (found == codes_->end() || found->first != id) return std::nullopt;
+  NoteView texts{.rest = std::string_view(code_texts_).substr(found->second)};
+  return PythonFrame{.file = printable(texts.next_text(), 1024),
+                     .line = static_cast<uint32_t>(value),
+                     .function = printable(texts.next_text(), 256)};
 }
 
 Stack Record::stack(uint32_t native_id, uint32_t python_id) {
@@ -117,10 +125,9 @@ Stack Record::stack(uint32_t native_id, uint32_t python_id) {
     return frame.value != 0;
   });
   result.python_cut = !walk(python_id, [&](const format::Frame& frame) {
-    const Code* found = code(static_cast<uint32_t>(frame.value >> 32U));
-    if (found == nullptr) return false;
-    result.python.push_back({found->file, static_cast<uint32_t>(frame.value), found->name});
-    return true;
+    auto found = python_frame(frame.value);
+    if (found) result.python.push_back(std::move(*found));
+    return found.has_value();
   });
   return result;
 }

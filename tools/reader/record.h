@@ -2,8 +2,6 @@
 // memory curve. When the file has gone, they are empty.
 #pragma once
 
-#include <unordered_map>
-
 #include "reader/process.h"
 
 namespace cuguard::tool {
@@ -65,20 +63,18 @@ class Record {
   std::vector<format::Sample> curve();  ///< By time.
 
  private:
-  struct Code {
-    std::string file;
-    std::string name;
-  };
-
   DumpFile* file();
   void each_note(format::NoteKind kind, const std::function<void(NoteView&)>& visit);
-  const Code* code(uint32_t id);
+  void index_codes();
+  std::optional<PythonFrame> python_frame(uint64_t value);
   ThreadStack parse_stack(const format::StackNote& note, NoteView& view) const;
 
   const Process& process_;
   bool opened_ = false;
   std::unique_ptr<DumpFile> file_;
-  std::optional<std::unordered_map<uint32_t, Code>> codes_;
+  /// The texts of the CodeNotes as they were read, and for each id where its own begin.
+  std::string code_texts_;
+  std::optional<std::vector<std::pair<uint32_t, uint32_t>>> codes_;
 };
 
 }  // namespace cuguard::tool

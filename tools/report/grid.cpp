@@ -9,7 +9,7 @@
 namespace cuguard::tool {
 namespace {
 
-constexpr size_t kMostGrids = 12;
+constexpr size_t kMostGrids = 6;
 constexpr size_t kMostRows = 32;
 constexpr uint32_t kBefore = 5;
 constexpr uint32_t kColumns = 10;

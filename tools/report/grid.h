@@ -19,7 +19,7 @@ struct Grid {
   std::vector<Row> rows;
 };
 
-/// Of a dozen communicators at most: first those in which a rank is missing, or ranks wait.
+/// Of six communicators at most: first those in which a rank is missing, or ranks wait.
 std::vector<Grid> grids_of(const Judgement& judgement);
 
 }  // namespace cuguard::tool

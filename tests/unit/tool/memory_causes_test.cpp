@@ -35,6 +35,13 @@ TEST_CASE("healthy: a job that absorbed refusals and exited 0 gets its least fre
   CHECK_SAYS(verdict.remedy, "CUGUARD_RESERVE=256M");
 }
 
+TEST_CASE("healthy: a running job that has gone quiet is said to have") {
+  CHECK_SAYS(verdict_of(DumpBuilder().call("cufftXtExec").pause(600).still_running()).text,
+             "no recorded call for 10 min");
+  CHECK_OMITS(verdict_of(DumpBuilder().call("cufftXtExec").pause(5).still_running()).text,
+              "no recorded call");
+}
+
 TEST_CASE("not healthy: a process that hangs in its teardown after an exception") {
   CHECK(verdict_of(
             DumpBuilder().call("cufftXtExec").raise("KeyError", "label").pause(30).still_running())
