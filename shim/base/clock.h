@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <ctime>
 
@@ -26,7 +27,7 @@ inline timespec to_timespec(uint64_t nanoseconds) {
 }
 
 /// One thread's cheap view of the monotonic clock. It counts processor ticks for at most a
-/// millisecond or so from a true reading, so a drifting or jumping counter cannot mislead it.
+/// few milliseconds from a true reading, so a drifting or jumping counter cannot mislead it.
 class FastClock {
  public:
   uint64_t now() {
@@ -37,22 +38,28 @@ class FastClock {
 
  private:
   static constexpr unsigned kScaleShift = 32;
-  static constexpr uint64_t kSpanTicks = uint64_t{1} << 21U;
+  static constexpr uint64_t kSpanTicks = uint64_t{1} << 23U;
 
   __attribute__((noinline)) uint64_t renew() {
     const uint64_t ticks = arch::ticks();
     const uint64_t time = monotonic_now();
     const bool is_too_soon = ticks - ticks_ < kSpanTicks;
-    const bool was_interrupted = arch::ticks() - ticks > kSpanTicks >> 8U;
+    const bool was_interrupted = arch::ticks() - ticks > kSpanTicks >> 10U;
     if (is_too_soon || was_interrupted) return time;
-    const double rate = static_cast<double>(time - time_) / static_cast<double>(ticks - ticks_);
-    span_ = ticks_ != 0 && ticks > ticks_ && rate < 2 ? kSpanTicks : 0;
-    scale_ = span_ != 0 ? static_cast<uint64_t>(rate * (uint64_t{1} << kScaleShift)) : 0;
+    if (ticks_ != 0) {
+      const double rate = static_cast<double>(time - time_) / static_cast<double>(ticks - ticks_);
+      const bool is_sane = ticks > ticks_ && rate < 2;
+      latest_scale = is_sane ? static_cast<uint64_t>(rate * (uint64_t{1} << kScaleShift)) : 0;
+    }
+    scale_ = latest_scale;
+    span_ = scale_ != 0 ? kSpanTicks : 0;
     time_ = time;
     ticks_ = ticks;
     return time;
   }
 
+  /// A new thread starts from what another has found.
+  static inline constinit std::atomic<uint64_t> latest_scale = 0;
   uint64_t last_ = 0;
   uint64_t ticks_ = 0;
   uint64_t time_ = 0;

@@ -13,6 +13,9 @@
 /// section of its own, because an inline variable cannot share one.
 #define PER_PROCESS \
   constinit __attribute__((section(".bss.cuguard_process." CUGUARD_QUOTE_VALUE(__COUNTER__))))
+/// The same, for the small ones that a hot call reads. They share a page.
+#define PER_PROCESS_HOT \
+  constinit __attribute__((section(".bss.cuguard_hot." CUGUARD_QUOTE_VALUE(__COUNTER__))))
 /// This model reaches the variable with no call, and never allocates.
 #define PER_THREAD constinit thread_local __attribute__((tls_model("initial-exec")))
 

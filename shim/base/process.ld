@@ -2,6 +2,7 @@
 SECTIONS {
   .cuguard_process (NOLOAD) : ALIGN(4096) {
     HIDDEN(cuguard_process_start = .);
+    *(.bss.cuguard_hot.*)
     *(.bss.cuguard_process.*)
     . = ALIGN(4096);
     HIDDEN(cuguard_process_end = .);

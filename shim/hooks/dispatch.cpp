@@ -24,7 +24,9 @@ int not_initialised(Library library) {
 /// The call is recorded all the same, so that `cuguard doctor` can try the shim on a login node.
 int init_without_driver() { return kNotInitialised; }
 
-int execute(Invocation& invocation) {
+bool is_plain(const Hook& hook) { return hook.action <= Action::Configure; }
+
+__attribute__((always_inline)) inline int execute(Invocation& invocation) {
   const Recording recording(invocation, record::Ring::Hot);
   const Presence presence(invocation);
   recording.enter();
@@ -45,8 +47,7 @@ __attribute__((noinline)) int route_by_action(Invocation& invocation) {
 
   const bool is_outermost = !is_nested(invocation);
   if (is_outermost && is_recorded(hook.action) && open_record()) {
-    if (hook.action == Action::Execute || hook.action == Action::Configure)
-      return execute(invocation);
+    if (is_plain(hook)) return execute(invocation);
     const bool is_memory = hook.action == Action::Allocate || hook.action == Action::Free;
     return hook.library == Library::Nccl && !is_memory ? record_nccl_call(invocation)
                                                        : record_library_call(invocation);
@@ -58,7 +59,8 @@ __attribute__((noinline)) int route_by_action(Invocation& invocation) {
 
 }  // namespace
 
-extern "C" __attribute__((used)) Word cuguard_dispatch(uint32_t index, const arch::Entry& entry) {
+extern "C" __attribute__((used, hot)) Word cuguard_dispatch(uint32_t index,
+                                                            const arch::Entry& entry) {
   Route route = route_of(index, entry.return_address);
   if (route.real == 0) [[unlikely]] {
     const Hook& hook = *route.hook;
@@ -66,9 +68,11 @@ extern "C" __attribute__((used)) Word cuguard_dispatch(uint32_t index, const arc
     route.real = reinterpret_cast<Word>(&init_without_driver);
   }
   Invocation invocation(route, entry);
-  const bool is_plain =
-      process.settings.enable && route.hook->action == Action::Execute && is_recording() && !is_nested(invocation);
-  return static_cast<unsigned>(is_plain ? execute(invocation) : route_by_action(invocation));
+  if (process.settings.enable && is_plain(*route.hook) && is_recording() &&
+      !is_nested(invocation)) {
+    return static_cast<unsigned>(execute(invocation));
+  }
+  return static_cast<unsigned>(route_by_action(invocation));
 }
 
 }  // namespace cuguard::hooks

@@ -42,7 +42,9 @@ __attribute__((noinline)) int measured(Invocation& invocation, bool can_repeat) 
 }
 
 int load_kernel(Invocation& invocation) {
-  const uint64_t key = mix(invocation[Role::Kernel], word(driver::current_place().context));
+  driver::current_place();
+  const Word key = load_key(invocation[Role::Kernel]);
+  store(launches.recent_place(key), key);
   const bool is_new = measured_kernels.find(key) == 0 && measured_kernels.set(key, 1);
   return is_new ? measured(invocation, true) : repeatable(invocation);
 }
@@ -50,12 +52,10 @@ int load_kernel(Invocation& invocation) {
 // A kernel's first launch may load it, or make the driver grow the threads' local memory.
 int launch(Invocation& invocation) {
   const Word kernel = invocation[Role::Kernel];
-  uint32_t name = known_kernel(kernel);
-  const bool is_first = name == 0 && !load(launches.is_full);
-  const int status = is_first ? measured(invocation, true) : repeatable(invocation);
+  const int status = is_known_kernel(kernel) ? repeatable(invocation) : measured(invocation, true);
   if (status != 0) return status;
-  if (name == 0) name = learn_kernel(kernel);
-  note_launch(name);
+  learn_kernel(kernel);
+  note_launch(kernel);
   return status;
 }
 
@@ -124,8 +124,12 @@ int memory_info(Invocation& invocation) {
   return status;
 }
 
-__attribute__((noinline)) int perform(Invocation& invocation) {
+int perform(Invocation& invocation) {
   switch (invocation.hook.action) {
+    case Action::Query:
+      return invocation.forward();
+    case Action::Launch:
+      return launch(invocation);
     case Action::LaunchGraph:
       add(record::header().graph_launches, 1);
       return invocation.forward();
@@ -167,7 +171,7 @@ int watch_driver_call(Invocation& invocation) {
     Thread* slot = record::writer.slot;
     const Presence presence(invocation);
     if (slot != nullptr) store(slot->inner_function, id_of(invocation.hook));
-    status = invocation.hook.action == Action::Launch ? launch(invocation) : perform(invocation);
+    status = perform(invocation);
     if (slot != nullptr) store(slot->inner_function, 0);
   } else {
     status = invocation.forward();

@@ -80,7 +80,7 @@ void rescue_call(Invocation& invocation, int& status) {
   if (rescued && outer != nullptr) outer->call->flags |= format::kRescued;
 }
 
-void read_arguments(const Invocation& invocation, format::Call& call) {
+__attribute__((hot)) void read_arguments(const Invocation& invocation, format::Call& call) {
   call.arguments = {};
   for (size_t index = 0; index < invocation.hook.kept_count; ++index) {
     const Parameter parameter = invocation.hook.kept[index];

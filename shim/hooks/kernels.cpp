@@ -10,10 +10,14 @@ constexpr size_t kLongestName = 2000;
 /// An offset in the text at which there is no name.
 constexpr uint32_t kUnnamed = 1;
 
+constexpr Word kNameMark = Word{1} << 63U;
+
 struct Names {
   Mutex mutex;
   bool last_was_kernel;
   uint32_t size;
+  bool is_full;
+  WordMap<14> by_kernel;
   WordMap<14> by_hash;
   std::array<char, size_t{2} << 20U> text;
 };
@@ -45,18 +49,33 @@ uint32_t intern(std::string_view name) {
   return offset;
 }
 
-}  // namespace
-
-uint32_t learn_kernel(Word kernel) {
-  const Lock lock(names.mutex, 100 * kMillisecond);
-  if (!lock) return kUnnamed;
-  const char* text = ask_name(kernel);
-  const uint32_t name = text != nullptr ? intern({text, strnlen(text, kLongestName)}) : kUnnamed;
-  if (!launches.names.set(kernel, name)) store(launches.is_full, true);
-  return name;
+Word name_of(const Launch& launch) {
+  const Word kernel = load(launch.kernel);
+  return (kernel & kNameMark) != 0 ? kernel & ~kNameMark : names.by_kernel.find(kernel);
 }
 
-void forget_kernels() { launches.names.forget_values(); }
+}  // namespace
+
+bool is_known_kernel(Word kernel) {
+  return names.by_kernel.find(kernel) != 0 || load(names.is_full);
+}
+
+void learn_kernel(Word kernel) {
+  if (!is_known_kernel(kernel)) {
+    const Lock lock(names.mutex, 100 * kMillisecond);
+    if (!lock) return;
+    const char* text = ask_name(kernel);
+    const uint32_t name = text != nullptr ? intern({text, strnlen(text, kLongestName)}) : kUnnamed;
+    if (!names.by_kernel.set(kernel, name)) store(names.is_full, true);
+  }
+  store(launches.recent_place(kernel), kernel);
+}
+
+void forget_kernels() {
+  for (Launch& launch : launches.last) store(launch.kernel, name_of(launch) | kNameMark);
+  for (Word& kernel : launches.recent) store(kernel, 0);
+  names.by_kernel.forget_values();
+}
 
 void write_last_kernels(uint32_t incident) {
   const uint32_t count = load(launches.count);
@@ -64,7 +83,7 @@ void write_last_kernels(uint32_t incident) {
     const Launch& launch = launches.last[(count - 1 - age) % launches.last.size()];
     const format::KernelNote note{incident, age, load(launch.python_stack), load(launch.thread)};
     record::append(record::Journal::Ending, format::NoteKind::Kernel, note,
-                   {&names.text[load(launch.name)]});
+                   {&names.text[name_of(launch)]});
   }
 }
 

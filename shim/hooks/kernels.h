@@ -3,39 +3,49 @@
 #pragma once
 
 #include "base/word_map.h"
+#include "driver/context.h"
 #include "record/calls.h"
 
 namespace cuguard::hooks {
 
 struct Launch {
-  uint32_t name;
+  Word kernel;  ///< Or, once modules have been unloaded, the place of its name and kNameMark.
   uint32_t python_stack;
   uint32_t thread;
 };
 
 struct Launches {
-  WordMap<14> names;  ///< By the kernel's handle.
-  bool is_full;
   uint32_t count;
   std::array<Launch, 8> last;
+  /// Launched kernels, and the load_key of loaded ones, by a hash. It is small, to stay in the
+  /// cache.
+  std::array<Word, 512> recent;
+
+  Word& recent_place(Word kernel) { return recent[kernel * 0x9e3779b97f4a7c15U >> 55U]; }
 };
 
-inline PER_PROCESS Launches launches{};
+inline PER_PROCESS_HOT Launches launches{};
 
-/// 0 for a kernel that has not been launched before.
-inline uint32_t known_kernel(Word kernel) {
-  return static_cast<uint32_t>(launches.names.find(kernel));
+/// A kernel is loaded once for each context.
+inline Word load_key(Word kernel) { return ~kernel - word(driver::last_place.context) * 3; }
+
+inline bool is_recent(Word kernel) {
+  return kernel != 0 && load(launches.recent_place(kernel)) == kernel;
 }
 
-/// Asks for the name now, since the driver answers nothing once the device has faulted.
-uint32_t learn_kernel(Word kernel);
+/// Whether it has been launched before, or there is no room to tell.
+bool is_known_kernel(Word kernel);
+
+/// After a launch. It asks for the name now, since the driver answers nothing once the device has
+/// faulted.
+void learn_kernel(Word kernel);
 
 /// Two threads that launch at the same moment may leave one entry. That is the price of no lock.
-inline void note_launch(uint32_t name) {
+inline void note_launch(Word kernel) {
   const uint32_t count = load(launches.count);
   store(launches.count, count + 1);
   Launch& launch = launches.last[count % launches.last.size()];
-  store(launch.name, name);
+  store(launch.kernel, kernel);
   store(launch.python_stack, record::writer.last_python_stack);
   store(launch.thread, record::writer.thread);
 }

@@ -169,12 +169,15 @@ int record_nccl_call(Invocation& invocation) {
 }
 
 int watch_async_error(Invocation& invocation) {
-  Tracker* tracker = ranks::find_tracker(invocation[Role::Comm]);
+  // PyTorch asks several times for each collective, and the usual answer is of no interest.
+  const bool awaits_news = load(ranks::has_seen_in_progress);
+  Tracker* tracker = awaits_news ? ranks::find_tracker(invocation[Role::Comm]) : nullptr;
   const uint32_t unmarked = tracker != nullptr ? load(tracker->unmarked) : 0;
   const int status = invocation.forward();
   const int* async_status = as<int>(invocation[Role::Result]);
-  if (status != 0 || async_status == nullptr || tracker == nullptr) return status;
-  if (ranks::note_progress(*tracker, *async_status, unmarked)) {
+  if (status != 0 || async_status == nullptr) return status;
+  if (!awaits_news && *async_status != 0) tracker = ranks::find_tracker(invocation[Role::Comm]);
+  if (tracker != nullptr && ranks::note_progress(*tracker, *async_status, unmarked)) {
     const Recording recording(invocation, record::Ring::Rare);
     identify(invocation, recording.call());
     recording.leave(*async_status);

@@ -92,7 +92,7 @@ class Recording {
   void leave(int status) const {
     call().status = status;
     // A second reading of the clock would be a sixth of a hot call's cost.
-    if (status != 0 || invocation_.hook.action != Action::Execute) {
+    if (status != 0 || invocation_.hook.action > Action::Configure) {
       call().duration = std::max(record::writer.now(), call().time) - call().time;
     }
     if (invocation_.hook.has_result && status == 0) read_results(invocation_, call());

@@ -3,6 +3,7 @@
 #include <link.h>
 
 #include "base/loader.h"
+#include "hooks/short_cuts.h"
 #include "stacks/modules.h"
 
 namespace cuguard::hooks {
@@ -39,6 +40,19 @@ Word find_in_any_library(const Hook& hook) {
   }
 }
 
+Word bind_stub(const Hook& hook, Word real) {
+  const uint32_t count = std::min(load(bound_count), arch::kBoundStubs);
+  for (uint32_t number = 0; number < count; ++number) {
+    const Route& route = bound_routes[number];
+    if (load(route.real) == real && route.hook == &hook) return arch::bound_stub(number);
+  }
+  const uint32_t number = count < arch::kBoundStubs ? add(bound_count, 1) - 1 : count;
+  if (number >= arch::kBoundStubs) return real;
+  bound_routes[number].hook = &hook;
+  store(bound_routes[number].real, real);
+  return arch::bound_stub(number);
+}
+
 }  // namespace
 
 Word find_real(const Hook& hook, Word caller, bool strictly) {
@@ -66,17 +80,7 @@ Word learn_route(const Hook& hook, Word caller, uint64_t key) {
 }
 
 Word bind(const Hook& hook, Word real) {
-  if (is_in_shim(real)) return real;
-  const uint32_t count = std::min(load(bound_count), arch::kBoundStubs);
-  for (uint32_t number = 0; number < count; ++number) {
-    const Route& route = bound_routes[number];
-    if (load(route.real) == real && route.hook == &hook) return arch::bound_stub(number);
-  }
-  const uint32_t number = count < arch::kBoundStubs ? add(bound_count, 1) - 1 : count;
-  if (number >= arch::kBoundStubs) return real;
-  bound_routes[number].hook = &hook;
-  store(bound_routes[number].real, real);
-  return arch::bound_stub(number);
+  return is_in_shim(real) ? real : short_cut_for(hook, real, bind_stub(hook, real));
 }
 
 }  // namespace cuguard::hooks

@@ -48,6 +48,7 @@ enum class Action : uint8_t {
   CommAbort,
   // Recorded only when they fail.
   Query,
+  Poll,        ///< A query that never waits.
   Prepare,     ///< Safe to repeat after out-of-memory, and too frequent to measure.
   Load,        ///< Safe to repeat; what it takes is measured.
   LoadKernel,  ///< The same, measured once for each kernel.

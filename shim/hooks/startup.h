@@ -8,7 +8,7 @@
 namespace cuguard::hooks {
 
 inline constinit bool started = false;
-inline PER_PROCESS bool record_is_ready = false;
+inline PER_PROCESS_HOT bool record_is_ready = false;
 
 inline bool is_started() { return load(started); }
 inline bool is_recording() { return load(record_is_ready); }

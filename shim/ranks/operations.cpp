@@ -45,11 +45,16 @@ void mark(Tracker& tracker) {
 }
 
 void settle(Tracker& tracker, int status) {
+  if (status == kInProgress) store(has_seen_in_progress, true);
   if (tracker.state() == State::Creating) {
     if (status == 0) set_ready(tracker);
+    if (tracker.state() == State::Creating) store(has_seen_in_progress, true);
     if (status != 0 && status != kInProgress) end_communicator(tracker, State::Failed);
   }
-  if (load(tracker.entry->operations) > tracker.completion.last_marked()) {
+  // With one rank a collective is only a copy, and waits for nobody.
+  if (tracker.entry->size == 1) {
+    store(tracker.entry->finished_operations, load(tracker.entry->operations));
+  } else if (load(tracker.entry->operations) > tracker.completion.last_marked()) {
     store(tracker.unmarked, load(tracker.entry->operations));
     if (status != kInProgress) mark(tracker);
   }

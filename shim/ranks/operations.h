@@ -9,6 +9,9 @@ namespace cuguard::ranks {
 
 inline constexpr int kInProgress = 7;  // ncclInProgress
 
+/// Whether the process has a non-blocking communicator, as far as it has shown.
+inline PER_PROCESS_HOT bool has_seen_in_progress = false;
+
 struct Operation {
   format::FunctionKind kind;
   CUstream stream;

@@ -52,7 +52,7 @@ struct State {
   Header blank;  ///< As it was first written. The file's own copy is open to other programs.
 };
 
-inline PER_PROCESS State state{};
+inline PER_PROCESS_HOT State state{};
 
 inline bool is_open() { return load(state.header) != nullptr; }
 inline Header& header() { return *state.header; }

@@ -7,15 +7,25 @@ namespace {
 
 constexpr size_t kLastCalls = 64;
 
+/// The last calls, and before those the last one of each function.
 size_t copy_last_calls(Part part, Call* kept) {
-  size_t count = 0;
+  std::array<uint64_t, kLastCalls> times{};
+  std::array<uint64_t, arch::kFirstBoundIndex> last_of{};
+  const auto last_time = [&](const Call& call) -> uint64_t& {
+    return last_of[call.function % last_of.size()];
+  };
   for (const Call& call : entries<Call>(part)) {
     if (load(call.state) == CallState::Empty) continue;
-    if (count < kLastCalls) {
+    uint64_t& oldest = *std::ranges::min_element(times);
+    oldest = std::max(oldest, call.time);
+    last_time(call) = std::max(last_time(call), call.time);
+  }
+  const uint64_t first = std::ranges::min(times);
+  size_t count = 0;
+  for (const Call& call : entries<Call>(part)) {
+    if (load(call.state) != CallState::Empty &&
+        (call.time >= first || call.time == last_time(call))) {
       kept[count++] = call;
-    } else if (Call* oldest = std::ranges::min_element(kept, kept + count, {}, &Call::time);
-               oldest->time < call.time) {
-      *oldest = call;
     }
   }
   return count;

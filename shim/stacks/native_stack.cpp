@@ -118,7 +118,7 @@ NativeStack without_id(const arch::Entry& entry, Urgency urgency) {
 NativeStack ask_libunwind(const arch::Entry& entry, Urgency urgency) {
   std::array<Word, kMostNativeFrames> buffer;
   const std::span<Word> addresses = libunwind_backtrace(entry.return_address, buffer);
-  uint64_t key = load(known_stacks.root);
+  uint64_t key = load(stack_generation);
   for (const Word address : addresses) key = mix(key, address);
   if (const uint64_t known = by_addresses.find(key)) return unpack(known);
 
@@ -153,7 +153,7 @@ NativeStack learn_native_stack(const arch::Entry& entry, Urgency urgency) {
 
 void forget_unloaded_stacks() {
   if (!forget_unloaded_modules()) return;
-  add(known_stacks.root, 1);
+  add(stack_generation, 1);
   flush_libunwind();
 }
 

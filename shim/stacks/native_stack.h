@@ -32,23 +32,28 @@ inline constexpr uint64_t kLeafMark = uint64_t{1} << 63U;
 inline constexpr uint64_t kAskLibunwind = UINT64_MAX;
 
 struct KnownStacks {
-  uint64_t root;  ///< Changes when a module in one of them is unloaded.
   WordMap<16> branches;
   std::array<Check, size_t{1} << 19U> checks;
 };
 
 inline PER_PROCESS KnownStacks known_stacks{};
+/// Rises when a module in one of them is unloaded.
+inline PER_PROCESS_HOT uint64_t stack_generation = 0;
 
 inline uint64_t root_key(const arch::Entry& entry) {
-  return entry.return_address | load(known_stacks.root) << 48U;
+  return entry.return_address | load(stack_generation) << 48U;
 }
 
-__attribute__((no_sanitize("address"))) inline Word stack_word(Word address) { return *as<const Word>(address); }
+__attribute__((no_sanitize("address"))) inline Word stack_word(Word address) {
+  return *as<const Word>(address);
+}
 
 /// The leaf of the stack above `entry`, or null.
-inline const Check* find_known(const arch::Entry& entry) {
+__attribute__((always_inline)) inline const Check* find_known(const arch::Entry& entry) {
   const Word base = word(&entry);
-  const auto passes = [base](const Check* check) { return stack_word(base + check->offset) == check->value; };
+  const auto passes = [base](const Check* check) {
+    return stack_word(base + check->offset) == check->value;
+  };
   uint64_t branch = root_key(entry);
   while (const uint64_t run = known_stacks.branches.find(branch)) {
     for (const Check* check = &known_stacks.checks[run];; ++check) {
@@ -71,7 +76,8 @@ inline NativeStack unpack(uint64_t leaf) {
 NativeStack learn_native_stack(const arch::Entry& entry, Urgency urgency);
 NativeStack ask_libunwind(const arch::Entry& entry, Urgency urgency);
 
-inline NativeStack native_stack(const arch::Entry& entry, Urgency urgency) {
+__attribute__((always_inline)) inline NativeStack native_stack(const arch::Entry& entry,
+                                                               Urgency urgency) {
   const Check* leaf = find_known(entry);
   if (leaf == nullptr) return learn_native_stack(entry, urgency);
   return leaf->value == kAskLibunwind ? ask_libunwind(entry, urgency) : unpack(leaf->value);

@@ -20,8 +20,6 @@ struct Direct {
 };
 
 struct Known {
-  /// Rises when the code object of a known stack is freed, since another may get its address.
-  uint32_t generation;
   WordMap<16> stacks;   ///< Hash of the frames, to generation and stack id.
   WordMap<14> codes;    ///< Address of a living code object, to the id of its CodeNote.
   WordMap<14> by_name;  ///< Hash of file and name, to the same.
@@ -38,6 +36,8 @@ struct Scratch {
 constexpr uint64_t kPresent = uint64_t{1} << 63U;
 
 PER_PROCESS Known known{};
+/// Rises when the code object of a known stack is freed, since another may get its address.
+PER_PROCESS_HOT uint32_t code_generation = 0;
 PER_PROCESS Scratch scratch{};  // Under new_stack_mutex.
 using Deallocator = void(Word);
 constinit Deallocator* free_code = nullptr;
@@ -45,7 +45,7 @@ constinit Deallocator* free_code = nullptr;
 void on_code_freed(Word code) {
   if (known.codes.find(code) != 0) {
     known.codes.set(code, 0);
-    add(known.generation, 1);
+    add(code_generation, 1);
   }
   free_code(code);
 }
@@ -107,7 +107,7 @@ __attribute__((noinline)) uint32_t learn(const Layout& layout, Word state, uint6
   const Lock lock(new_stack_mutex, kNewStackPatience);
   if (!lock) return 0;
   watch_code_objects();
-  const uint64_t generation = load(known.generation) & INT32_MAX;
+  const uint64_t generation = load(code_generation) & INT32_MAX;
   bool is_watched = true;
   const uint64_t id = read_guarded([&] { return intern_stack(layout, state, is_watched); });
   if (id != 0 && is_watched) known.stacks.set(hash, generation << 32U | id);
@@ -116,7 +116,7 @@ __attribute__((noinline)) uint32_t learn(const Layout& layout, Word state, uint6
 
 }  // namespace
 
-uint32_t python_stack_in(const Layout& layout, Urgency urgency) {
+__attribute__((hot)) uint32_t python_stack_in(const Layout& layout, Urgency urgency) {
   const Word state = python::interpreter.this_thread_state();
   if (state == 0) return 0;
   // A thread's frames stay put while it is in a call, except that a finalising interpreter frees
@@ -131,7 +131,7 @@ uint32_t python_stack_in(const Layout& layout, Urgency urgency) {
   });
   if (hash == 0) return 0;
   const uint64_t found = known.stacks.find(hash);
-  if (found != 0 && (found >> 32U & INT32_MAX) == (load(known.generation) & INT32_MAX)) {
+  if (found != 0 && (found >> 32U & INT32_MAX) == (load(code_generation) & INT32_MAX)) {
     return static_cast<uint32_t>(found);
   }
   return found != 0 || has_room(urgency) ? learn(layout, state, hash) : 0;

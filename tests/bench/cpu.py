@@ -1,4 +1,4 @@
-"""`make bench`: the shim's own costs, on the simulated device, whose calls cost almost nothing."""
+"""`make bench`: the shim's own costs, around an empty function, on the simulated device."""
 
 import ctypes
 import os
@@ -28,7 +28,7 @@ def load_loops():
     plan = ctypes.c_int()
     assert ctypes.CDLL("libcufft.so.12").cufftPlan1d(ctypes.byref(plan), 512, 0x29, 1) == 0
     loops = ctypes.CDLL(str(BUILD / "bench/loops.so"))
-    loops.prepare(plan)
+    loops.prepare(bytes(BUILD / "bench/loops.so"))
     return loops
 
 

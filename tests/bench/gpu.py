@@ -139,7 +139,7 @@ def child(name, variables):
 
 
 def recorder(size):
-    return {"TORCH_FR_BUFFER_SIZE": str(size), "TORCH_NCCL_TRACE_BUFFER_SIZE": str(size)}
+    return {"TORCH_FR_BUFFER_SIZE": str(size)}
 
 
 def recorders():

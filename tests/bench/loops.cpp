@@ -20,7 +20,7 @@ using Step = int(uint32_t);
 
 std::array<Exec*, 2> exec{};
 decltype(&unw_backtrace) unwind = nullptr;
-int plan = 0;
+
 thread_local __attribute__((tls_model("initial-exec"))) Leaf leaf = kReal;
 
 template <typename Function>
@@ -53,7 +53,7 @@ __attribute__((noinline)) int inner(uint32_t path) {
   } else {
     std::array<void*, 128> frames;
     return kept(leaf == kUnwind ? unwind(frames.data(), frames.size())
-                                : exec[leaf](plan, nullptr, nullptr, -1));
+                                : exec[leaf](1, nullptr, nullptr, -1));
   }
 }
 
@@ -87,10 +87,14 @@ struct Loop {
   double nanoseconds;  ///< Of this thread's processor time, for one call.
 };
 
-extern "C" void prepare(int fft_plan) {
-  plan = fft_plan;
+/// The shim hooks this as it would cuFFT's, so nothing but the shim's own cost is left.
+extern "C" int cufftXtExec(int /*plan*/, void* /*input*/, void* /*output*/, int /*direction*/) {
+  return 0;
+}
+
+extern "C" void prepare(const char* own_path) {
   for (const Leaf which : {kReal, kHooked})
-    exec[which] = find<Exec>("libcufft.so.12", "cufftXtExec", which);
+    exec[which] = find<Exec>(own_path, "cufftXtExec", which);
   unwind = find<int(void**, int)>("libunwind.so.8", "unw_backtrace", kReal);
 }
 
