@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "base/deadline.h"
 #include "base/thread.h"
 #include "driver/context.h"
 #include "ranks/hang_watch.h"
@@ -41,6 +42,21 @@ bool is_last_thread() {
   return field(line, 0) == "Z" && parse_number(field(line, 17)) == 2;
 }
 
+/// A file server that has stopped must not stop the hang watch too.
+void sync_without_waiting() {
+  static PER_PROCESS bool is_syncing = false;
+  if (!replace(is_syncing, false, true)) return;
+  const auto sync = [](void* /*argument*/) {
+    record::sync_storage();
+    store(is_syncing, false);
+  };
+  if (record::is_mirrored()) {
+    run_with_deadline(sync, nullptr, kTick);
+  } else {
+    sync(nullptr);
+  }
+}
+
 void* keep_house(void* /*argument*/) {
   sys(SYS_prctl, PR_SET_NAME, "cuguard");
   store(housekeeper_thread, thread_id());
@@ -55,7 +71,7 @@ void* keep_house(void* /*argument*/) {
     ranks::watch_for_hangs();
     reserve::extend_curve(false);
     store(record::header().heartbeat_time, record::now());
-    if (tick % kTicksPerSync == 0) record::sync_storage();
+    if (tick % kTicksPerSync == 0) sync_without_waiting();
     sleep_for(kTick);
   }
 }

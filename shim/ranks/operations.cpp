@@ -31,17 +31,20 @@ Peer* find_peer(uint64_t communicator, int rank) {
   return &table[index];
 }
 
-// The application's watchdog may get here while its trainer does.
-void mark(Tracker& tracker) {
-  if (load(tracker.unmarked) == 0) return;
-  const Lock lock(tracker.marking, 100 * kMillisecond);
-  const uint32_t operation = lock ? std::atomic_ref(tracker.unmarked).exchange(0) : 0;
+void mark(Tracker& tracker, uint32_t operation) {
   if (operation == 0 || tracker.state() != State::Ready) return;
   Communicator& entry = *tracker.entry;
   CUstream stream = load(tracker.stream);
   const bool is_marked =
       tracker.completion.mark(entry.device, stream, operation, entry.finished_operations);
   store(entry.untracked, is_marked ? 0 : 1);
+}
+
+// With a non-blocking communicator, the application's watchdog may get here while its trainer does.
+void mark_deferred(Tracker& tracker) {
+  if (load(tracker.unmarked) == 0) return;
+  if (const Lock lock{tracker.marking, 100 * kMillisecond})
+    mark(tracker, std::atomic_ref(tracker.unmarked).exchange(0));
 }
 
 void settle(Tracker& tracker, int status) {
@@ -55,8 +58,9 @@ void settle(Tracker& tracker, int status) {
   if (tracker.entry->size == 1) {
     store(tracker.entry->finished_operations, load(tracker.entry->operations));
   } else if (load(tracker.entry->operations) > tracker.completion.last_marked()) {
+    if (!load(has_seen_in_progress)) return mark(tracker, load(tracker.entry->operations));
     store(tracker.unmarked, load(tracker.entry->operations));
-    if (status != kInProgress) mark(tracker);
+    if (status != kInProgress) mark_deferred(tracker);
   }
 }
 
@@ -106,7 +110,7 @@ bool note_progress(Tracker& tracker, int async_status, uint32_t unmarked) {
   if (async_status == kInProgress) return false;
   if (async_status == 0) {
     if (tracker.state() == State::Creating && !tracker.is_in_group) set_ready(tracker);
-    if (load(tracker.unmarked) == unmarked) mark(tracker);
+    if (load(tracker.unmarked) == unmarked) mark_deferred(tracker);
     return false;
   }
   if (!replace(tracker.entry->async_error, 0, async_status)) return false;

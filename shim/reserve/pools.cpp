@@ -26,7 +26,9 @@ Pool* find(CUmemoryPool handle) {
 
 Pool* find_or_add(CUmemoryPool handle, int device) {
   Pool* pool = find(handle);
-  if (pool == nullptr && (pool = find(nullptr)) != nullptr) *pool = {handle, device, {}, 0};
+  if (pool != nullptr) return pool;
+  pool = find(nullptr);
+  if (pool != nullptr) *pool = {handle, device, {}, 0};
   return pool;
 }
 

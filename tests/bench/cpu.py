@@ -67,10 +67,18 @@ def hot_calls():
     compare("hot call / unw_backtrace, loop order", 0.4, native(HOOKED), native(REAL))
     shuffled = {"is_random": True}
     compare("  random order", 1.5, native(HOOKED, **shuffled), native(REAL, **shuffled), **shuffled)
-    compare("  32 Python frames more", 1.0, lambda: under_python(HOOKED), lambda: under_python(REAL))
+    compare(
+        "  32 Python frames more", 1.0, lambda: under_python(HOOKED), lambda: under_python(REAL)
+    )
     compare("  control: unw_backtrace / itself", None, native(UNWIND), native(REAL))
     many = {"count": 16, "calls": 5 * CALLS}
-    times = in_turns(15, one=native(HOOKED), many=native(HOOKED, **many), real_one=native(REAL), real_many=native(REAL, **many))
+    times = in_turns(
+        15,
+        one=native(HOOKED),
+        many=native(HOOKED, **many),
+        real_one=native(REAL),
+        real_many=native(REAL, **many),
+    )
     show("cost per call, 16 threads / one", over(times["many"], times["one"]), 1.2)
     show("  control: the same without the shim", over(times["real_many"], times["real_one"]))
 
@@ -95,7 +103,9 @@ def many_stacks():
 
 def child(name, variables):
     command = [sys.executable, __file__, BUILD, name]
-    return subprocess.run(command, env=os.environ | variables, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        command, env=os.environ | variables, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def start_process(variables):
@@ -107,7 +117,12 @@ def start_process(variables):
 
 def main():
     print(child("hot_calls", SHIM), end="")
-    times = in_turns(300, shim=lambda: start_process(SHIM), plain=lambda: start_process({}), again=lambda: start_process({}))
+    times = in_turns(
+        300,
+        shim=lambda: start_process(SHIM),
+        plain=lambda: start_process({}),
+        again=lambda: start_process({}),
+    )
     show("starting a process, added ms", less(times["shim"], times["plain"]), 1)
     show("  control", less(times["again"], times["plain"]))
     if "quick" not in sys.argv:

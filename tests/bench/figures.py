@@ -6,15 +6,15 @@ import statistics
 REAL, HOOKED, UNWIND = range(3)
 
 
-def in_turns(rounds, **arms):
-    """Runs each arm once a round, in a shuffled order. The first round only warms up."""
+def in_turns(rounds, warm_up=1, **arms):
+    """Runs each arm once a round, in a shuffled order. Warm-up rounds are dropped."""
     order, shuffler = list(arms), random.Random(1)
     samples = {name: [] for name in arms}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         shuffler.shuffle(order)
         for name in order:
             samples[name].append(arms[name]())
-    return {name: values[1:] for name, values in samples.items()}
+    return {name: values[warm_up:] for name, values in samples.items()}
 
 
 def less(values, others):

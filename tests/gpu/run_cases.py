@@ -99,7 +99,9 @@ class Case:
         if advice is None:
             yield "no reserve is advised"
             return
-        again = self.guarded(self.dumps / "advised", CUGUARD_RESERVE=advice[1], CUGUARD_RESCUE="off")
+        again = self.guarded(
+            self.dumps / "advised", CUGUARD_RESERVE=advice[1], CUGUARD_RESCUE="off"
+        )
         if again.status != 0:
             yield f"exit status {again.status} with the advised {advice[1]}"
 

@@ -1,5 +1,5 @@
-// Preloaded after the shim. Inside each of a few library calls it unwinds the whole stack with glibc's
-// backtrace, and compares that with the stack that the shim has just recorded for the call.
+// Preloaded after the shim. Inside each of a few library calls it unwinds the whole stack with
+// glibc's backtrace, and compares that with the stack that the shim has just recorded for the call.
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <unistd.h>
@@ -84,12 +84,12 @@ __attribute__((destructor)) void print_counts() {
 
 }  // namespace
 
-#define WITNESS(library, name)                                                                    \
-  extern "C" int name(long a, long b, long c, long d, long e, long f, StackArguments rest) {      \
-    static auto* const real =                                                                     \
-        reinterpret_cast<Function*>(dlsym(dlopen(library, RTLD_LAZY | RTLD_NOLOAD), #name));      \
-    ++(recorded_stack() == unwound_stack() ? agreed : differed);                                  \
-    return real(a, b, c, d, e, f, rest);                                                          \
+#define WITNESS(library, name)                                                               \
+  extern "C" int name(long a, long b, long c, long d, long e, long f, StackArguments rest) { \
+    static auto* const real =                                                                \
+        reinterpret_cast<Function*>(dlsym(dlopen(library, RTLD_LAZY | RTLD_NOLOAD), #name)); \
+    ++(recorded_stack() == unwound_stack() ? agreed : differed);                             \
+    return real(a, b, c, d, e, f, rest);                                                     \
   }
 
 WITNESS("libcufft.so.12", cufftXtExec)

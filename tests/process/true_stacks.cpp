@@ -6,7 +6,8 @@
 namespace {
 
 Command hard_stacks(const std::string& kind) {
-  return {built("tests/stacks/hard_stacks"), kind, built("tests/stacks/relay256.so"), built("tests/stacks/relay512.so")};
+  return {built("tests/stacks/hard_stacks"), kind, built("tests/stacks/relay256.so"),
+          built("tests/stacks/relay512.so")};
 }
 
 Outcome run_with_witness(Job& job, const std::string& kind) {
@@ -22,13 +23,15 @@ TEST_CASE("recorded stacks agree with a full unwind") {
   Job job;
   const Outcome outcome = run_with_witness(job, kind);
   CHECK(outcome.ending == "exit 0");
-  CHECK_CONTAINS(outcome.err, kind == "random" ? " 1200 stacks agree, 0 differ" : " 300 stacks agree, 0 differ");
+  CHECK_CONTAINS(outcome.err,
+                 kind == "random" ? " 1200 stacks agree, 0 differ" : " 300 stacks agree, 0 differ");
 }
 
 TEST_CASE("a library that takes an unloaded one's address gets its own stacks") {
   Job job;
   const Outcome outcome = run_with_witness(job, "dlclose");
-  SKIP_UNLESS(outcome.number("relay0") == outcome.number("relay1"), "the loader chose another address");
+  SKIP_UNLESS(outcome.number("relay0") == outcome.number("relay1"),
+              "the loader chose another address");
   CHECK_CONTAINS(outcome.err, " 300 stacks agree, 0 differ");
   const Dump dump = job.dump();
   const auto calls = dump.calls("cufftXtExec");

@@ -46,5 +46,7 @@ def join_ranks(timeout_s: int = 60, device_id: torch.device | None = None) -> in
     rank = int(os.environ["RANK"])
     os.environ["NCCL_HOSTID"] = f"host{rank}"
     os.environ["NCCL_SOCKET_IFNAME"] = os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    dist.init_process_group("nccl", timeout=datetime.timedelta(seconds=timeout_s), device_id=device_id)
+    dist.init_process_group(
+        "nccl", timeout=datetime.timedelta(seconds=timeout_s), device_id=device_id
+    )
     return rank

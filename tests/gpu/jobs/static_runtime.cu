@@ -1,4 +1,5 @@
-// Built with nvcc's defaults, so the runtime is static. Takes all it can, and then makes an FFT plan.
+// Built with nvcc's defaults, so the runtime is static. Takes all it can, and then makes an FFT
+// plan.
 #include <cufft.h>
 
 #include <cstdio>

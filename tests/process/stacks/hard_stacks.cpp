@@ -122,13 +122,18 @@ int main(int count, char** words) {
   std::signal(SIGUSR1, [](int) { execute(), use(); });
   const std::map<std::string, void (*)(unsigned)> kinds = {
       {"twins", [](unsigned turn) { (turn % 3 == 0 ? twin<1> : twin<2>)(execute); }},
-      {"alloca", [](unsigned turn) { (turn % 3 == 0 ? shifted<1> : shifted<2>)(2048 - turn % 5 * 256); }},
+      {"alloca",
+       [](unsigned turn) { (turn % 3 == 0 ? shifted<1> : shifted<2>)(2048 - turn % 5 * 256); }},
       {"recursion", [](unsigned turn) { recurse(turn * 7 % 150); }},
-      {"signal", [](unsigned turn) { (turn % 2 == 0 ? twin<1> : twin<2>)([] { std::raise(SIGUSR1); }); }},
+      {"signal",
+       [](unsigned turn) { (turn % 2 == 0 ? twin<1> : twin<2>)([] { std::raise(SIGUSR1); }); }},
       {"random", on_threads},
       {"dlclose", through_plugin},
       {"coroutine", [](unsigned) { in_coroutine(); }},
-      {"no-table", [](unsigned turn) { (turn % 2 == 0 ? twin<1> : twin<2>)([] { without_table(execute), use(); }); }},
+      {"no-table",
+       [](unsigned turn) {
+         (turn % 2 == 0 ? twin<1> : twin<2>)([] { without_table(execute), use(); });
+       }},
   };
   if (cufftPlan1d(&plan, 256, CUFFT_C2C, 1) != CUFFT_SUCCESS) return 1;
   for (unsigned turn = 0; turn < 300; ++turn) kinds.at(words[1])(turn);

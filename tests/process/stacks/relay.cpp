@@ -1,4 +1,5 @@
-// Built twice. The two libraries have their return address at the same place, in frames of two sizes.
+// Built twice. The two libraries have their return address at the same place, in frames of two
+// sizes.
 #include <array>
 
 #ifndef FRAME_SIZE

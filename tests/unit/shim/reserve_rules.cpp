@@ -21,7 +21,8 @@ TEST_CASE("a request is refused only when it fits and would leave less than the 
 TEST_CASE("what seems free is never refused, and the suggested reserve lets a refusal through") {
   std::mt19937_64 random(1);
   for (int turn = 0; turn < 10'000; ++turn) {
-    const Request request{random() % (4096 * kMiB), random() % (4096 * kMiB), random() % (2048 * kMiB)};
+    const Request request{random() % (4096 * kMiB), random() % (4096 * kMiB),
+                          random() % (2048 * kMiB)};
     const uint64_t visible = visible_free(request.free_bytes, request.reserve_bytes);
     if (request.bytes <= visible) REQUIRE_FALSE(is_refused(request));
     if (!is_refused(request)) continue;
