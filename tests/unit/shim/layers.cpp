@@ -1,0 +1,29 @@
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "unit/catch.h"
+
+TEST_CASE("the shim's includes point down its list of layers") {
+  const std::vector<std::string> layers = {"hooks",  "rescue", "reserve", "ranks",  "crash",  "stacks",
+                                           "python", "record", "driver",  "base", "cuguard"};
+  const std::string directive = "#include \"";
+  int includes = 0;
+  for (const auto& folder : std::filesystem::directory_iterator(CUGUARD_SOURCE_DIR "/shim")) {
+    if (!folder.is_directory()) continue;
+    const auto own = std::ranges::find(layers, folder.path().filename().string());
+    for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
+      std::ifstream source(file.path());
+      for (std::string line; std::getline(source, line);) {
+        if (!line.starts_with(directive)) continue;
+        const std::string layer = line.substr(directive.size(), line.find('/') - directive.size());
+        CAPTURE(file.path(), line);
+        CHECK(std::find(own, layers.end(), layer) != layers.end());
+        ++includes;
+      }
+    }
+  }
+  CHECK(includes > 100);
+}
