@@ -241,13 +241,16 @@ gpu.convolve()
 
 TEST_CASE("no rescue starts while a collective is unfinished") {
   Job job;
-  job.set("SIM_NCCL_STALL_AT", "1");
+  job.set("SIM_DEVICES", "2");
   const Outcome outcome = run_starving(job, R"(
-world = gpu.Communicator("alone", 0, 1)
-world.all_reduce()
+comms = (c_void_p * 2)()
+call("ncclCommInitAll", comms, 2, None)
+call("cudaSetDevice", 0)
+first, stream = c_void_p(comms[0]), gpu.create("cudaStreamCreate")
+call("ncclAllReduce", None, None, c_size_t(8), 7, 0, first, stream)
 live = gpu.fill_card()
 starve()
-call("ncclCommAbort", world.comm)
+call("ncclCommAbort", first)
 )");
   check_blocked(job, outcome, RescueOutcome::CollectiveUnfinished);
 }
