@@ -1,4 +1,5 @@
 // A stack that the shim recognises is the one that a full unwind gives.
+#include <algorithm>
 #include <set>
 
 #include "process/harness/harness.h"
