@@ -63,7 +63,7 @@ std::string call_text(const Process& process, const Call& call, bool brief) {
 std::string operation_text(const Process& process, const Call& call) {
   const Function& function = process.function(call.function);
   if (call.sequence == 0) return function.name;
-  const std::string text = fmt::format("{} #{}", function.name, call.sequence);
+  std::string text = fmt::format("{} #{}", function.name, call.sequence);
   const auto peer = process.argument(call, "peer");
   if (!peer) return text;
   return fmt::format("{} {} peer {}", text,
@@ -130,7 +130,7 @@ std::string ending_text(const Process& process) {
 
 std::string rescue_text(const Rescue& rescue) {
   using format::RescueOutcome;
-  const std::string freed =
+  std::string freed =
       fmt::format("gave back {} of idle cache{} in {}", size_text(rescue.note.freed_bytes),
                   rescue.caches.empty() ? "" : " (" + rescue.caches + ")",
                   duration_text(seconds(rescue.note.duration)));

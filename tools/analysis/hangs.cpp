@@ -43,37 +43,47 @@ void add_stalls(Finding& finding, const Hang& hang, Symbols& symbols) {
   finding.site = hang.roots[0].first().wait->site;
 }
 
-void explain_absence(Finding& finding, const Hang& hang, Symbols& symbols) {
-  const Processes absent = absent_processes(hang);
-  add_stalls(finding, hang, symbols);
+/// What follows "is" starts with '@', because the verb depends on how many share the place.
+std::string place_text(const Whereabouts& where) {
+  if (!where.call.empty()) {
+    return (where.in_call ? "@ in " : "last called ") + where.call +
+           (where.site.empty() ? "" : " at " + where.site);
+  }
+  if (where.site.empty()) return "left no stack";
+  std::string site = where.site;
+  const std::string named = " in " + where.function;
+  if (where.function.empty() || site.find(named) == std::string::npos) return "@ at " + site;
+  return "@" + named + " at " + site.erase(site.find(named), named.size());
+}
+
+/// Says where the absent were, and returns the Python function that the last of them was in.
+std::string add_places(Finding& finding, const Processes& absent, Symbols& symbols) {
   std::string function;
-  const auto places = group_by(absent, [&](const Process& process) -> std::string {
+  const auto places = group_by(absent, [&](const Process& process) {
     if (!process.died() && process.state != State::Running)
       return "had finished, and " + ending_text(process);
     Record record(process);
     const Whereabouts where = whereabouts(record, symbols);
     function = where.function;
-    if (where.site.empty() && where.call.empty()) return "left no stack";
-    if (where.call.empty()) {
-      std::string site = where.site;
-      const size_t named = function.empty() ? std::string::npos : site.find(" in " + function);
-      if (named == std::string::npos) return "@ at " + site;
-      return "@ in " + function + " at " + site.erase(named, sizeof "in " + function.size());
-    }
-    return (where.in_call ? "@ in " : "last called ") + where.call +
-           (where.site.empty() ? "" : " at " + where.site);
+    return place_text(where);
   });
+  constexpr std::array kVerbs = {"were", "was", "are", "is"};
   for (size_t index = 0; index < std::min(places.size(), kShown); ++index) {
     auto [text, processes] = places[index];
-    const bool one = processes.size() == 1;
-    const bool now = processes[0]->state == State::Running;
-    if (text.starts_with('@'))
-      text.replace(0, 1, now ? (one ? "is" : "are") : (one ? "was" : "were"));
+    const size_t verb =
+        (processes[0]->state == State::Running ? 2 : 0) + (processes.size() == 1 ? 1 : 0);
+    if (text.starts_with('@')) text.replace(0, 1, kVerbs[verb]);
     finding.add(names_text(processes) + " " + text);
   }
   if (places.size() > kShown)
     finding.add(fmt::format("The others were in {} more places.", places.size() - kShown));
+  return function;
+}
 
+void explain_absence(Finding& finding, const Hang& hang, Symbols& symbols) {
+  const Processes absent = absent_processes(hang);
+  add_stalls(finding, hang, symbols);
+  const std::string function = add_places(finding, absent, symbols);
   const bool finished = std::ranges::none_of(
       absent, [](const Process* each) { return each->died() || each->state == State::Running; });
   const std::string operation = stall_operation(hang.roots[0]);

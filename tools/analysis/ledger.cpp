@@ -65,29 +65,36 @@ const format::NeighboursNote* nearest_look(const Process& process, int device, d
   return nearest != nullptr ? &nearest->note : nullptr;
 }
 
+/// Returns what NVML says that this process holds, or 0.
+uint64_t add_seen_neighbours(Ledger& ledger, const std::vector<CardUser>& users,
+                             const format::NeighboursNote& look) {
+  const bool clear = look.visibility == format::Visibility::Clear;
+  uint64_t self = 0;
+  for (size_t index = 0; index < std::min<size_t>(look.count, look.processes.size()); ++index) {
+    const format::Neighbour& each = look.processes[index];
+    if (each.is_self != 0) {
+      if (clear && each.bytes != kUnknownBytes) self = each.bytes;
+      continue;
+    }
+    const auto ours = std::ranges::find(
+        users, each.pid, [](const CardUser& user) { return user.process->header.pid; });
+    const bool known = clear && ours != users.end() && ours->process != ledger.process;
+    ledger.neighbours.push_back({each.pid, each.bytes, known ? ours->process : nullptr});
+  }
+  return self;
+}
+
 void find_others(Ledger& ledger, const Run& run, double time) {
   const Process& process = *ledger.process;
   const auto& users = run.users(process, *ledger.device);
-  const format::NeighboursNote* look = nearest_look(process, ledger.device->ordinal, time);
   uint64_t others = ledger.device->entry.other_process_bytes;
   uint64_t self = ledger.own();
-  if (look != nullptr) {
+  if (const format::NeighboursNote* look = nearest_look(process, ledger.device->ordinal, time)) {
     ledger.visibility = look->visibility;
     if (ledger.at_failure) others = look->other_process_bytes;
-    const bool clear = look->visibility == format::Visibility::Clear;
-    for (size_t index = 0; index < std::min<size_t>(look->count, look->processes.size()); ++index) {
-      const format::Neighbour& each = look->processes[index];
-      if (each.is_self != 0) {
-        if (clear && each.bytes != kUnknownBytes) self = std::max(self, each.bytes);
-        continue;
-      }
-      const auto ours = std::ranges::find(
-          users, each.pid, [](const CardUser& user) { return user.process->header.pid; });
-      // Where pids are renumbered, only the dumps can say who is of this run.
-      const bool known = clear && ours != users.end() && ours->process != &process;
-      ledger.neighbours.push_back({each.pid, each.bytes, known ? ours->process : nullptr});
-    }
+    self = std::max(self, add_seen_neighbours(ledger, users, *look));
   }
+  // Where pids are renumbered, only the dumps can say who is of this run.
   if (ledger.visibility != format::Visibility::Clear) {
     std::vector<Neighbour> ours;
     uint64_t sum = 0;

@@ -46,32 +46,34 @@ int adopt_communicator_ranks(const std::vector<Seat>& seats) {
 
 /// Ranks finish a collective together, so the times at which they saw the same one finish show how
 /// their hosts' clocks differ. A difference that polling could explain is taken as none.
-void estimate_clock_errors(const Members& members, const std::vector<std::vector<Seat>>& all) {
-  std::map<std::string_view, double> errors;
-  const auto finished = [](const Communicator& each) {
-    return int64_t{each.collectives} - each.operations + each.finished_operations;
-  };
-  const auto align = [&](const std::vector<Seat>& seats, bool exact) {
-    std::map<int64_t, double> moments;
-    for (const bool learning : {true, false}) {
-      for (const auto& [process, communicator] : seats) {
-        if (exact && (communicator->progress_time == 0 || communicator->collectives == 0)) continue;
-        const double seen = process->start_unix() +
-                            seconds(std::max(communicator->progress_time, communicator->made_time));
-        const int64_t step = exact ? finished(*communicator) : 0;
-        if (errors.empty()) errors[process->host] = 0;
-        const auto known = errors.find(process->host);
-        if (known != errors.end()) {
-          moments.try_emplace(step, seen - known->second);
-        } else if (!learning && moments.contains(step)) {
-          const double error = seen - moments[step];
-          errors[process->host] = std::abs(error) > (exact ? 0.5 : 2) ? error : 0;
-        }
+/// Unless `exact`, the last that each saw finish is taken for the same one.
+void align_clocks(std::map<std::string_view, double>& errors, const std::vector<Seat>& seats,
+                  bool exact) {
+  const double tolerance = exact ? 0.5 : 2;
+  std::map<int64_t, double> moments;
+  for (const bool learning : {true, false}) {
+    for (const auto& [process, each] : seats) {
+      if (exact && (each->progress_time == 0 || each->collectives == 0)) continue;
+      const double seen =
+          process->start_unix() + seconds(std::max(each->progress_time, each->made_time));
+      const int64_t step =
+          exact ? int64_t{each->collectives} - each->operations + each->finished_operations : 0;
+      if (errors.empty()) errors[process->host] = 0;
+      const auto known = errors.find(process->host);
+      if (known != errors.end()) {
+        moments.try_emplace(step, seen - known->second);
+      } else if (!learning && moments.contains(step)) {
+        const double error = seen - moments[step];
+        errors[process->host] = std::abs(error) > tolerance ? error : 0;
       }
     }
-  };
+  }
+}
+
+void estimate_clock_errors(const Members& members, const std::vector<std::vector<Seat>>& all) {
+  std::map<std::string_view, double> errors;
   for (const bool exact : {true, true, false}) {
-    for (const std::vector<Seat>& seats : all) align(seats, exact);
+    for (const std::vector<Seat>& seats : all) align_clocks(errors, seats, exact);
   }
   for (Process* process : members) process->clock_error = errors[process->host];
 }

@@ -53,21 +53,7 @@ class Link {
 
   bool failure_was_fatal(bool awaited) const {
     const bool is_nccl = failing_library(process_, failure_) == Library::Nccl;
-    if (const Exception* exception = death_.exception) {
-      const Call& call = failure_.note.call;
-      const Library library = process_.function(call.function).note.library;
-      const bool named =
-          exception->message.find(status_text(library, call.status)) != std::string::npos;
-      const bool related = speaks_of_the_gpu(*exception);
-      const bool both_starved = is_out_of_memory(library, call.status) &&
-                                !is_allocator_error(*exception) &&
-                                mentions(exception->message, {"out of memory"});
-      if (named || (related && raised_there())) return gap_ < kUntilExit || !worked_since();
-      if (is_allocator_error(*exception)) return false;
-      if (related && (is_nccl || both_starved) && gap_ < kAtOnce) return true;
-      if (related || (raised_there() && gap_ < kAtOnce)) return !worked_since();
-      return status_was_checked();
-    }
+    if (death_.exception != nullptr) return failure_was_raised(is_nccl);
     const bool probe = failure_.note.severity == Severity::Probe;
     if (death_.crash) {
       const double limit = death_.crash->note.signal == SIGABRT ? kUntilAbort : kAtOnce;
@@ -87,6 +73,23 @@ class Link {
   }
 
  private:
+  bool failure_was_raised(bool is_nccl) const {
+    const Exception& exception = *death_.exception;
+    const Call& call = failure_.note.call;
+    const Library library = process_.function(call.function).note.library;
+    const bool named =
+        exception.message.find(status_text(library, call.status)) != std::string::npos;
+    const bool related = speaks_of_the_gpu(exception);
+    const bool both_starved = is_out_of_memory(library, call.status) &&
+                              !is_allocator_error(exception) &&
+                              mentions(exception.message, {"out of memory"});
+    if (named || (related && raised_there())) return gap_ < kUntilExit || !worked_since();
+    if (is_allocator_error(exception)) return false;
+    if (related && (is_nccl || both_starved) && gap_ < kAtOnce) return true;
+    if (related || (raised_there() && gap_ < kAtOnce)) return !worked_since();
+    return status_was_checked();
+  }
+
   /// Whether the exception passed through the line that made the call.
   bool raised_there() const {
     if (death_.exception->traceback.empty()) return false;

@@ -39,11 +39,12 @@ std::vector<std::pair<int, int>> parse_ranks(const std::string& text) {
       last = -1;
       at = std::from_chars(at + 1, end, last).ptr;
     }
-    if (first < 0 || last < first || (at != end && *at++ != ',')) {
+    if (first < 0 || last < first || (at != end && *at != ',')) {
       throw std::runtime_error(
           fmt::format("--rank {} is not a list of ranks, such as 0,4-7", tool::printable(text)));
     }
     ranges.emplace_back(first, last);
+    if (at != end) ++at;
   }
   return ranges;
 }

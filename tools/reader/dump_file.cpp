@@ -157,31 +157,32 @@ std::optional<format::Frame> DumpFile::frame(uint32_t index) {
 void DumpFile::each_note(const std::function<void(NoteView&)>& visit) {
   uint64_t seen = 0;
   for (const format::Section& section : sections_) {
-    if (section.kind != format::SectionKind::Journal) continue;
-    for (uint64_t at = 0; at + sizeof(format::Note) <= section.count;) {
-      const size_t ahead = at == 0 ? kPage : kChunk;
-      format::Note note{};
-      const std::string_view head = read(section.offset + at, sizeof note, ahead);
-      if (head.size() < sizeof note) break;
-      std::memcpy(&note, head.data(), sizeof note);
-      if (note.size == 0) break;
-      if (note.size % 8 != 0 || note.size < sizeof note || note.size > section.count - at) {
-        if (size_ >= header_.file_size) note_damage("some of its notes are damaged");
-        break;
-      }
-      seen += note.size;
-      if (seen > kMostNoteBytes) {
-        note_damage("only its first 64 MiB of notes were read");
-        return;
-      }
-      const std::string_view whole = read(section.offset + at, note.size, ahead);
-      at += note.size;
-      if (note.kind == format::NoteKind::Unfinished) continue;
-      if (whole.size() < sizeof note + note.fixed_size) continue;
-      NoteView view{note.kind, note.time, whole.substr(sizeof note, note.fixed_size),
-                    whole.substr(sizeof note + note.fixed_size)};
-      visit(view);
+    if (section.kind == format::SectionKind::Journal) read_journal(section, seen, visit);
+  }
+}
+
+void DumpFile::read_journal(const format::Section& section, uint64_t& seen,
+                            const std::function<void(NoteView&)>& visit) {
+  for (uint64_t at = 0; at + sizeof(format::Note) <= section.count;) {
+    const size_t ahead = at == 0 ? kPage : kChunk;
+    format::Note note{};
+    const std::string_view head = read(section.offset + at, sizeof note, ahead);
+    if (head.size() < sizeof note) return;
+    std::memcpy(&note, head.data(), sizeof note);
+    if (note.size == 0) return;
+    if (note.size % 8 != 0 || note.size < sizeof note || note.size > section.count - at) {
+      if (size_ >= header_.file_size) note_damage("some of its notes are damaged");
+      return;
     }
+    seen += note.size;
+    if (seen > kMostNoteBytes) return note_damage("only its first 64 MiB of notes were read");
+    const std::string_view whole = read(section.offset + at, note.size, ahead);
+    at += note.size;
+    if (note.kind == format::NoteKind::Unfinished || whole.size() < sizeof note + note.fixed_size)
+      continue;
+    NoteView view{note.kind, note.time, whole.substr(sizeof note, note.fixed_size),
+                  whole.substr(sizeof note + note.fixed_size)};
+    visit(view);
   }
 }
 

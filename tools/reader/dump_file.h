@@ -87,6 +87,8 @@ class DumpFile {
   void open_file(const std::string& path);
   void read_header();
   void check_sections();
+  void read_journal(const format::Section& section, uint64_t& seen,
+                    const std::function<void(NoteView&)>& visit);
   void note_damage(const std::string& what);
   /// Up to `size` bytes, valid until the next call. It reads at least `ahead` from the file.
   std::string_view read(uint64_t offset, size_t size, size_t ahead = 0);

@@ -31,7 +31,7 @@ void for_each_index(size_t count, const std::function<void(size_t)>& work) {
     while (helpers.size() + 1 < std::min(kMostThreads, count / kLeastShare)) {
       helpers.emplace_back(drain);
     }
-  } catch (const std::system_error&) {
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
     // A login node limits threads: those that started do the work.
   }
   drain();

@@ -123,6 +123,7 @@ class Symbols::Image {
     // A second request is for a supplementary file, which has another build id.
     if (image.build_id_.size() < 4 || std::exchange(image.searched_, true)) return -1;
     std::vector<std::string> paths;
+    paths.reserve(image.roots_.size() + 2);
     for (const std::string& root : image.roots_) {
       paths.push_back(fmt::format("{}/usr/lib/debug/.build-id/{}/{}.debug", root,
                                   image.build_id_.substr(0, 2), image.build_id_.substr(2)));
