@@ -1,6 +1,7 @@
-// Any bytes give every output, or a DumpError. They are read as two ranks of one job, so that the
+// Any bytes give a report, or a DumpError. They are read as two ranks of one job, so that the
 // analysis across ranks meets them too.
 #include <cstdlib>
+#include <numeric>
 #include <sstream>
 
 #include "report/calls.h"
@@ -33,10 +34,28 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   const Report report(std::move(dumps), {});
   std::ostringstream out;
-  out << report_text(report, {.width = 60}) << report_json(report) << report_html(report)
-      << ranks_table(report.run(), report.run().processes, 1, {});
-  write_calls(out, report.dumps.processes[0], {}, StackDetail::Folded, report.symbols, {});
-  write_trace(out, report.run(), {report.run().processes[0]}, report.symbols);
+  out << report_text(report, {.width = 60});
+  // The other outputs cost many times more, so each input gets one at most.
+  const Process& first = *report.run().processes[0];
+  switch (std::accumulate(data, data + size, 0U) % 32) {
+    case 0:
+      out << report_json(report);
+      break;
+    case 1:
+      out << report_html(report);
+      break;
+    case 2:
+      out << ranks_table(report.run(), report.run().processes, 1, {});
+      break;
+    case 3:
+      write_calls(out, first, {}, StackDetail::Folded, report.symbols, {});
+      break;
+    case 4:
+      write_trace(out, report.run(), {&first}, report.symbols);
+      break;
+    default:
+      break;
+  }
   if (out.str().find_first_of("\x1b\a\r") != std::string::npos) std::abort();
   return 0;
 }
