@@ -11,7 +11,7 @@ $(FUZZ_BUILD)/settings_fuzz: $(call fuzz_objects,shim/base/settings.cpp shim/bas
 $(FUZZ_BUILD)/reader_fuzz: $(call fuzz_objects,$(filter tools/reader/% tools/analysis/% \
   tools/report/%,$(TOOL_SOURCES)))
 fuzz-settings: FUZZ_INPUTS := -dict=tests/fuzz/settings.dict -max_len=1200
-fuzz-reader: FUZZ_INPUTS := tests/samples
+fuzz-reader: FUZZ_INPUTS := -max_len=8192 -print_funcs=0 tests/fuzz/reader_seeds
 
 $(FUZZ_BUILD)/%.o: %.cpp
 	@mkdir -p $(@D)

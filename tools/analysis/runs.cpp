@@ -107,7 +107,7 @@ void settle_ranks(const Members& members, Run& run) {
     process->is_helper =
         process->rank ? holders[*process->rank] != process : serves_its_parent(*process);
   }
-  constexpr int kLargestWorld = 1 << 20;
+  constexpr int kLargestWorld = 1 << 16;  // As many as there can be dumps.
   run.world_size = std::min(run.world_size, kLargestWorld);
   for (int rank = 0; rank < run.world_size; ++rank) {
     if (!holders.contains(rank)) run.missing_ranks.push_back(rank);

@@ -173,7 +173,7 @@ std::vector<int> Group::unseen_ranks() const {
 }
 
 std::vector<Group> line_up(const Run& run) {
-  constexpr int kLargestGroup = 1 << 20;
+  constexpr int kLargestGroup = 1 << 16;  // As many as there can be dumps.
   std::map<uint64_t, Group> by_id;
   for (const Process* process : run.processes) {
     for (const Communicator& entry : process->communicators) {
