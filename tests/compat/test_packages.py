@@ -28,7 +28,8 @@ class Packages(PreloadedCase):
         self.assertEqual(status, 1, errors)
         self.assertIn("[library-out-of-memory]", errors)
         self.assertIn("train.py:3", errors)
-        self.assertEqual(self.execute(tool, "run", *job, **SIMULATED), (0, "", ""))
+        self.output(tool, "run", "--dir", "guarded", *job, **SIMULATED)
+        self.assertIn("[healthy]", self.output(tool, "report", "guarded"))
 
     def pip_install(self, source):
         self.output(sys.executable, "-m", "venv", "venv")

@@ -33,10 +33,13 @@ driver = base_of(ctypes.CDLL("libcuda.so.1"))
 library = ctypes.CDLL(path)
 library[function](ctypes.create_string_buffer(1024), ctypes.c_size_t(1), None)
 segments = subprocess.check_output(["readelf", "-lW", path], text=True)
+# The segments hold hundreds of megabytes of kernels, so only words near the driver are looked at.
+nearby = [(address >> 24).to_bytes(5, "little") for address in (driver, driver + (1 << 20))]
 for start, size in re.findall(r"LOAD +\w+ (\w+) \w+ \w+ (\w+) RW", segments):
-    words = ctypes.c_size_t * (int(size, 16) // 8)
-    for word in set(words.from_address((base_of(library) + int(start, 16)) & ~7)):
-        if driver < word < driver + (1 << 20):
+    data = ctypes.string_at(base_of(library) + int(start, 16), int(size, 16))
+    for upper_bytes in set(nearby):
+        for match in re.finditer(re.escape(upper_bytes), data):
+            word = int.from_bytes(data[match.start() - 3 : match.end()], "little")
             symbol = symbol_at(word)
             if symbol.base == driver and symbol.address == word:
                 print(symbol.name.decode())
