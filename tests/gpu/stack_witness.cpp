@@ -59,7 +59,7 @@ std::vector<uint64_t> unwound_stack() {
   const auto count = static_cast<size_t>(backtrace(frames.data(), frames.size()));
   static const void* const shim = [] {
     Dl_info place{};
-    dladdr(dlsym(RTLD_DEFAULT, "dlclose"), &place);
+    dladdr(dlsym(RTLD_DEFAULT, "execvp"), &place);  // A hook that no sanitizer has too.
     return place.dli_fbase;
   }();
   constexpr uint64_t kShimCodeSize = 8 << 20;  // Its tables follow its code, and are larger.

@@ -174,17 +174,16 @@ TEST_CASE("a signal that the program survives is no incident and costs no dump")
 }
 
 TEST_CASE("behind faulthandler, the dump has the address and every thread's stacks") {
-  auto interpreters = words_of(variable("TEST_PYTHONS", "python3"));
-  // Before 3.11 faulthandler's signal stack is too small for a sanitizer's frames.
-  std::erase_if(interpreters, [](const std::string& path) {
-    return is_sanitized() && (path.ends_with("3.9") || path.ends_with("3.10"));
-  });
+  const auto interpreters = words_of(variable("TEST_PYTHONS", "python3"));
   const std::string interpreter = GENERATE_COPY(from_range(interpreters));
   INFO(interpreter);
   Job job;
   const Outcome outcome = job.run(job.python(R"(
       import faulthandler
       faulthandler.enable()
+      if "libasan" in os.environ["LD_PRELOAD"]:  # Its frames outgrow faulthandler's signal stack.
+          room = ctypes.create_string_buffer(MIB)
+          ctypes.CDLL(None).sigaltstack((c_size_t * 3)(ctypes.addressof(room), 0, MIB), None)
       gpu.fft(512)
       def load_batches():
           started.set()

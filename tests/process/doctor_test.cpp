@@ -23,7 +23,6 @@ TEST_CASE("doctor passes where cuguard works, and leaves nothing behind") {
 
 TEST_CASE("doctor passes on a host without a driver, and says so") {
   SKIP_UNLESS(dlopen("libcuda.so.1", RTLD_LAZY) == nullptr, "this host has a driver");
-  SKIP_UNLESS(!is_sanitized(), "a sanitizer's dlopen changes where libraries are looked for");
   Job job;
   const Outcome outcome = doctor(job.unset("LD_LIBRARY_PATH"));
   CHECK_QUIET_SUCCESS(outcome);

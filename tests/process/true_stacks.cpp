@@ -52,6 +52,7 @@ TEST_CASE("libunwind carries a stack past a frame with no unwind table") {
 }
 
 TEST_CASE("a call on a coroutine's stack is recorded") {
+  SKIP_UNLESS(!is_sanitized(), "AddressSanitizer does not support swapcontext");
   Job job;
   CHECK_QUIET_SUCCESS(job.run(hard_stacks("coroutine")));
   const Dump dump = job.dump();

@@ -51,7 +51,7 @@ bool is_sanitized() { return !variable("TEST_SANITIZER_RUNTIME").empty(); }
 
 std::string preload() {
   const std::string runtime = variable("TEST_SANITIZER_RUNTIME");
-  const std::string shim = built("libcuguard.so");
+  std::string shim = built("libcuguard.so");
   if (runtime.empty()) return shim;
   // AddressSanitizer must come first. ThreadSanitizer must come after, to see the shim's threads.
   return runtime.ends_with("libtsan.so") ? shim + " " + runtime : runtime + " " + shim;
