@@ -1,4 +1,4 @@
-"""The rows of the shim's hook tables, and the versions that NVIDIA's headers list for the driver."""
+"""The rows of the shim's hook tables, and the driver's signatures in NVIDIA's headers."""
 
 import functools
 import re

@@ -91,7 +91,9 @@ class LookUps(PreloadedCase):
                     plain = set(self.output(*probe, **search).split())
                     guarded = set(self.output(*probe, preload=SHIM, **search).split())
                     self.assertTrue(plain & {"cuMemAlloc", "cuMemAlloc_v2"}, plain)
-                    self.assertEqual(guarded, plain - hooked)
+                    # dlsym gives CUDA 10.0's signature for this name, and that has no row.
+                    legacy = {"cuGraphInstantiate"} if "cuMemAlloc_v2" in plain else set()
+                    self.assertEqual(guarded, plain - (hooked - legacy))
 
 
 class PyTorch(PreloadedCase):
