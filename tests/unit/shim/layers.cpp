@@ -7,8 +7,9 @@
 #include "unit/catch.h"
 
 TEST_CASE("the shim's includes point down its list of layers") {
-  const std::vector<std::string> layers = {"hooks",  "rescue", "reserve", "ranks",  "crash",  "stacks",
-                                           "python", "record", "driver",  "base", "cuguard"};
+  const std::vector<std::string> layers = {"hooks",  "rescue", "reserve", "ranks",
+                                           "crash",  "stacks", "python",  "record",
+                                           "driver", "base",   "cuguard"};
   const std::string directive = "#include \"";
   int includes = 0;
   for (const auto& folder : std::filesystem::directory_iterator(CUGUARD_SOURCE_DIR "/shim")) {
@@ -17,7 +18,8 @@ TEST_CASE("the shim's includes point down its list of layers") {
     for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
       std::ifstream source(file.path());
       for (std::string line; std::getline(source, line);) {
-        if (!line.starts_with(directive)) continue;
+        // A name without a folder lies beside its file, in the same layer.
+        if (!line.starts_with(directive) || line.find('/') == std::string::npos) continue;
         const std::string layer = line.substr(directive.size(), line.find('/') - directive.size());
         CAPTURE(file.path(), line);
         CHECK(std::find(own, layers.end(), layer) != layers.end());
