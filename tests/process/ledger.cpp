@@ -86,8 +86,15 @@ TEST_CASE("the ledger names who holds the card, and its parts add up") {
   const auto sites = dump.entries<Site>(SectionKind::Sites);
   const Site largest = *std::max_element(sites.begin(), sites.end(),
                                          [](auto& a, auto& b) { return a.bytes < b.bytes; });
-  CHECK(largest.bytes == 6 * kGiB);
-  CHECK(largest.count == 6);
+  // Python 3.13 reaches one line by several native stacks, and each of those is a site.
+  Site line{};
+  for (const Site& site : sites) {
+    if (site.python_stack != largest.python_stack) continue;
+    line.bytes += site.bytes;
+    line.count += site.count;
+  }
+  CHECK(line.bytes == 6 * kGiB);
+  CHECK(line.count == 6);
   CHECK_CONTAINS(dump.python_stack(largest.python_stack), job.line_of("# largest"));
   CHECK_CONTAINS(job.report().text, job.line_of("# largest"));
 }
