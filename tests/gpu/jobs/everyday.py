@@ -57,7 +57,7 @@ def paused():
 
 
 def subgroups():
-    """Two ranks with a non-blocking communicator, a split of it, sends and receives, and a graph."""
+    """Two ranks with a non-blocking communicator, a split, a send and a receive, and a graph."""
     rank = join_ranks(device_id=torch.device("cuda:0"))
     pair = torch.distributed.new_group([0, 1])
     data = torch.ones(1024, device="cuda")

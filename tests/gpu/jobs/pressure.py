@@ -27,7 +27,7 @@ def take_everything() -> list[torch.Tensor]:
 
 
 def spare_blocks() -> list[torch.Tensor]:
-    """4 GiB that PyTorch caches once they are dropped: it has room then, and the driver has none."""
+    """4 GiB that PyTorch caches once dropped: it has room then, and the driver has none."""
     return [block(1024 * MIB) for _ in range(4)] + [block(MIB // 2) for _ in range(128)]
 
 
