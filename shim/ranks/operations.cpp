@@ -104,8 +104,6 @@ void end_group(int status) {
   }
 }
 
-bool is_in_group() { return group_depth > 0; }
-
 bool note_progress(Tracker& tracker, int async_status, uint32_t unmarked) {
   if (async_status == kInProgress) return false;
   if (async_status == 0) {

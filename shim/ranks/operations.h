@@ -26,7 +26,6 @@ void after_call(Tracker& tracker, int status);
 
 void begin_group();
 void end_group(int status);
-bool is_in_group();
 
 /// What the application learnt from ncclCommGetAsyncError, which it called when the tracker had
 /// `unmarked`. True for an error that is news.
