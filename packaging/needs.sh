@@ -68,6 +68,7 @@ find_missing() {
     need nlohmann-json3-dev has_header nlohmann/json.hpp
     need libdw-dev has_header elfutils/libdwfl.h
     need libelf-dev has_header libelf.h
+    need libarchive-dev has_header archive.h
     need libunwind-dev has_header libunwind.h
   fi
   if wants cufft; then need python3 has_command python3; fi

@@ -15,7 +15,9 @@ CPPFLAGS := -isystem $(CONDA_ENV)/include -DFMT_HEADER_ONLY
 CXXFLAGS := -ffile-prefix-map=$(CURDIR)=. -ffunction-sections -fdata-sections
 LDFLAGS := -L$(CONDA_ENV)/lib -static-libstdc++ -static-libgcc -Wl,--gc-sections,--as-needed
 # elfutils is under the LGPL, so it stays a file that a user can replace: see bundle.sh.
-TOOL_LDLIBS := -ldw -lelf -pthread -ldl -Wl,-rpath-link,$(CONDA_ENV)/lib
+# libarchive is linked in, since its shared library would bring OpenSSL, libxml2 and ICU along.
+TOOL_LDLIBS := -ldw -lelf -l:libarchive.a -lz -lbz2 -llzma -lzstd -liconv \
+  -pthread -ldl -Wl,-rpath-link,$(CONDA_ENV)/lib
 export PATH := $(PATH):$(CONDA_ENV)/x86_64-conda-linux-gnu/bin
 else ifneq ($(TOOLCHAIN),system)
 $(error TOOLCHAIN=$(TOOLCHAIN) is neither system nor conda)

@@ -1,6 +1,6 @@
 # The tool. TOOL_LIB holds all of it but main(), for the tests to link with TOOL_LDLIBS.
 TOOL_LIB := $(BUILD)/libcuguard-tool.a
-TOOL_LDLIBS ?= -lfmt -ldw -lelf -pthread
+TOOL_LDLIBS ?= -lfmt -ldw -lelf -larchive -pthread
 TOOL_FOLDERS := $(call folders_in,tools)
 TOOL_OBJECTS := $(TOOL_FOLDERS:%=$(BUILD)/tool/%.o)
 TOOL_MAIN := $(BUILD)/tool/tools/cli/main.o

@@ -34,6 +34,11 @@ inline constexpr auto kSettingRows = std::to_array<SettingRow>({
     {"CUGUARD_DIR", "cuguard-dumps", "--dir", "FOLDER",
      "Where dumps go; expands %h, %j, %p and %q{VAR}",
      [](auto value, auto& to) { return typed::read_path(value, to.directory); }, true},
+    {"CUGUARD_READERS", "owner", "--readers", "owner|group", "Who may read the dumps and reports",
+     [](auto value, auto& to) {
+       return typed::read_choice(value, to.readers, {"owner|user", "group"},
+                                 "is neither owner nor group");
+     }},
     {"CUGUARD_LOG", "warn", "--log", "LEVEL", "off, error, warn, info or calls",
      [](auto value, auto& to) {
        return typed::read_choice(

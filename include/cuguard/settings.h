@@ -14,11 +14,20 @@ enum class LogLevel : uint8_t { Off, Error, Warn, Info, Calls };
 
 enum class KernelMarks : uint8_t { Off, Marks, Exact };
 
+enum class Readers : uint8_t { Owner, Group };
+
+/// Of a dump, a report or a log, whatever the umask.
+constexpr uint32_t file_mode(Readers readers) { return readers == Readers::Group ? 0640 : 0600; }
+
+/// For Readers::Group: of a new folder, to which the umask and its parent gave `mode`.
+constexpr uint32_t group_folder_mode(uint32_t mode) { return (mode & 07770U) | 0750U; }
+
 struct Settings {
   bool enable = true;
   bool rescue = true;
   LogLevel log = LogLevel::Warn;
   KernelMarks kernels = KernelMarks::Marks;
+  Readers readers = Readers::Owner;
   uint32_t reserve_ppm = 0;  ///< A percentage, in millionths of the card; reserve_bytes is then 0.
   uint64_t reserve_bytes = uint64_t{256} << 20U;
   uint64_t hang_after_ns = 120'000'000'000;  ///< 0 turns the watch off.

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
-#include <fstream>
-#include <iostream>
 
 #include "cuguard/settings.h"
 #include "reader/printable.h"
@@ -57,11 +55,6 @@ void show_progress(size_t done, size_t all) {
   } else if (done % kStep == 0) {
     fmt::print(stderr, "\rcuguard: reading dump {} of {}", done, all);
   }
-}
-
-[[noreturn]] void cannot_write(const std::string& path) {
-  throw std::runtime_error(fmt::format("cannot write {}: {}", tool::printable(path),
-                                       std::generic_category().message(errno)));
 }
 
 }  // namespace
@@ -144,38 +137,6 @@ tool::Dumps Input::read_and_warn() const {
   }
   if (!lines.empty()) fmt::print(stderr, "cuguard: {}\n", tool::join(lines, "\ncuguard: ", 8));
   return dumps;
-}
-
-void write_output(const std::string& path, const std::function<void(std::ostream&)>& write) {
-  if (path == "-") {
-    write(std::cout);
-    if (!std::cout.flush()) cannot_write("the output");
-    return;
-  }
-  if (fs::path(path).extension() == format::kExtension) {
-    throw std::runtime_error(tool::printable(path) +
-                             " is the name of a dump: give the output another");
-  }
-  std::error_code error;
-  if (fs::is_directory(path, error))
-    throw std::runtime_error(tool::printable(path) + " is a folder: name a file to write");
-  // A pipe or a device such as /dev/stdout is written in place.
-  const bool in_place = path.starts_with("/dev/std") ||
-                        (fs::exists(path, error) && !fs::is_regular_file(path, error));
-  std::string target = in_place ? path : path + ".XXXXXX";
-  if (!in_place) {
-    const int descriptor = mkstemp(target.data());
-    if (descriptor < 0) cannot_write(path);
-    close(descriptor);
-  }
-  std::ofstream file(target, std::ios::binary);
-  write(file);
-  file.close();
-  if (file && (in_place || rename(target.c_str(), path.c_str()) == 0)) return;
-  const int reason = errno;
-  if (!in_place) unlink(target.c_str());
-  errno = reason;
-  cannot_write(path);
 }
 
 }  // namespace cuguard::cli

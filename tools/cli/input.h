@@ -1,10 +1,8 @@
-// What the commands that read dumps share: their paths, their choice of run and ranks, their
-// output.
+// What the commands that read dumps share: their paths, and their choice of run and ranks.
 #pragma once
 
-#include <ostream>
-
 #include "cli/command.h"
+#include "cli/saved_files.h"
 #include "model/runs.h"
 #include "reader/folder.h"
 
@@ -34,8 +32,5 @@ struct Input {
 
 /// The run with this number, or for 0 the newest; it says so when there are several.
 const tool::Run& pick_run(const std::vector<tool::Run>& runs, int number);
-
-/// Writes to stdout for "-". A file appears whole or not at all, and only its owner can read it.
-void write_output(const std::string& path, const std::function<void(std::ostream&)>& write);
 
 }  // namespace cuguard::cli

@@ -1,17 +1,23 @@
 #include "cli/run_folders.h"
 
+#include <dirent.h>
 #include <glob.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "cli/run_environment.h"
+#include "cuguard/dump_name.h"
 
 namespace cuguard::cli {
 namespace {
 
 /// Stands for a part that differs between processes. No pattern has a control character.
 constexpr char kVaries = '\1';
+/// Files' times are coarser than the clock.
+constexpr std::chrono::seconds kClockSlack(1);
 
 std::string shared_value(const std::string& placeholder) {
   if (placeholder == "%%") return "%";
@@ -24,6 +30,26 @@ std::string shared_value(const std::string& placeholder) {
     if (value.find('/') != std::string::npos) return value;
   }
   return {kVaries};
+}
+
+/// Those that the shim may fall back to. It uses none that is a link, or another user's.
+std::set<std::string> local_folders() {
+  std::set<std::string> folders;
+  for (const std::string& parent :
+       {variable("TMPDIR"), std::string("/tmp"), std::string("/var/tmp")}) {
+    const std::string folder = parent + "/cuguard-" + std::to_string(geteuid());
+    struct stat status {};
+    if (parent.starts_with('/') && lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+        status.st_uid == geteuid())
+      folders.insert(folder);
+  }
+  return folders;
+}
+
+/// Several times quicker than a directory_iterator, which counts for a caller that polls.
+void each_name(const std::string& folder, const std::function<void(std::string_view)>& visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) visit(entry->d_name);
 }
 
 }  // namespace
@@ -54,6 +80,44 @@ std::vector<std::string> DumpFolders::existing() const {
   }
   globfree(&found);
   return folders;
+}
+
+std::vector<std::string> DumpFolders::dumps_of(const std::string& run_id) const {
+  const format::NameKey own = format::name_key(format::stable_hash(run_id));
+  std::set<std::string> folders = local_folders();
+  for (std::string& folder : existing()) folders.insert(std::move(folder));
+  std::vector<std::string> files;
+  for (const std::string& folder : folders) {
+    each_name(folder, [&](std::string_view name) {
+      if (format::key_in(name, format::Key::Run) == format::text_of(own))
+        files.push_back(std::filesystem::path(folder) / name);
+    });
+  }
+  return files;
+}
+
+tool::Dumps DumpFolders::read(const std::string& run_id, bool patient) const {
+  std::vector<std::string> files = dumps_of(run_id);
+  tool::ReadOptions options{.patient = patient};
+  if (files.empty()) {
+    // The job may have preloaded the shim of release 0.1.0, whose names have no keys.
+    for (const std::string& folder : existing()) {
+      each_name(folder, [&](std::string_view name) {
+        if (!name.ends_with(format::kExtension) || !key_in(name, format::Key::Run).empty()) return;
+        const std::filesystem::path file = std::filesystem::path(folder) / name;
+        std::error_code error;
+        if (last_write_time(file, error) >= made_ - kClockSlack) files.push_back(file);
+      });
+    }
+    options.wanted = [&](const tool::Process& each) {
+      return each.variable(kRunVariable) == run_id;
+    };
+  }
+  tool::Dumps dumps = tool::read_dumps(files, options);
+  // A process that is making its file, or has just removed its local copy, is no gap in the record.
+  dumps.problems.clear();
+  dumps.unreadable = 0;
+  return dumps;
 }
 
 std::string fallback_folder() {

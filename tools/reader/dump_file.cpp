@@ -38,9 +38,11 @@ DumpFile::Descriptor::~Descriptor() {
   if (value >= 0) close(value);
 }
 
-DumpFile::DumpFile(const Source& source) : bytes_(source.bytes) {
+DumpFile::DumpFile(const Source& source) : bytes_(source.bytes), unpacked_(source.unpacked) {
   if (bytes_) {
     size_ = bytes_->size();
+  } else if (unpacked_.file) {
+    size_ = unpacked_.size;
   } else {
     open_file(source.path);
   }
@@ -120,9 +122,10 @@ std::string_view DumpFile::read(uint64_t offset, size_t size, size_t ahead) {
     if (buffer_.size() < wanted) buffer_.resize(wanted);
     buffer_offset_ = offset;
     buffer_size_ = 0;
+    const int descriptor = unpacked_.file ? fileno(unpacked_.file.get()) : descriptor_.value;
     while (buffer_size_ < wanted) {
-      const ssize_t got = pread(descriptor_.value, buffer_.data() + buffer_size_,
-                                wanted - buffer_size_, static_cast<off_t>(offset + buffer_size_));
+      const ssize_t got = pread(descriptor, buffer_.data() + buffer_size_, wanted - buffer_size_,
+                                static_cast<off_t>(unpacked_.offset + offset + buffer_size_));
       if (got < 0 && errno == EINTR) continue;
       if (got < 0) note_damage({.kind = Damage::Kind::ReadError, .error = errno});
       if (got <= 0) break;

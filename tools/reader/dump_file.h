@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <functional>
 #include <memory>
@@ -19,10 +20,18 @@ namespace cuguard::tool {
 inline constexpr uint64_t kMostFileBytes = uint64_t{2} << 30U;
 inline constexpr uint64_t kMostNoteBytes = uint64_t{64} << 20U;  ///< Of one dump, in all.
 
-/// Where a dump is: in `bytes` when they are given, else in the file at `path`.
+/// A dump that came out of an archive: a stretch of a temporary file.
+struct Unpacked {
+  std::shared_ptr<std::FILE> file;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+/// Where a dump is: in `bytes` or `unpacked` when one is given, else in the file at `path`.
 struct Source {
   std::string path;
   std::shared_ptr<const std::string> bytes;
+  Unpacked unpacked;
 };
 
 /// Nothing can be saved of a file. The text says why, without the path.
@@ -118,6 +127,7 @@ class DumpFile {
                   const std::function<void(std::string_view, size_t)>& visit);
 
   std::shared_ptr<const std::string> bytes_;
+  Unpacked unpacked_;
   Descriptor descriptor_;
   uint64_t size_ = 0;
   double modified_unix_ = 0;
