@@ -15,22 +15,32 @@ struct ReportArguments {
   Input input;
   bool json = false;
   bool full_stacks = false;
+  bool exit_code = false;
   std::optional<std::string> html;
 };
 
+/// By Action. None of them is the status of a command that could not do its job.
+constexpr std::array kActionStatuses = {0, 10, 11, 12, 13};
+
 int report(const ReportArguments& arguments) {
   const Input& input = arguments.input;
-  const tool::Report report(input.read(true), {input.run, arguments.full_stacks, input.libraries});
+  const tool::Report report(input.read(true), {.run = input.run,
+                                               .full_stacks = arguments.full_stacks,
+                                               .library_folders = input.libraries,
+                                               .newest = arguments.exit_code});
+  const int status = arguments.exit_code
+                         ? kActionStatuses[static_cast<size_t>(report.verdict.decision.action)]
+                         : 0;
   if (arguments.html) {
     write_output(*arguments.html, [&](std::ostream& out) { out << report_html(report); });
-    if (*arguments.html == "-") return 0;
+    if (*arguments.html == "-") return status;
     fmt::print(stderr, "cuguard: wrote {}\n", tool::printable(*arguments.html));
   }
   write_output("-", [&](std::ostream& out) {
     out << (arguments.json ? report_json(report)
                            : report_text(report, tool::Style::of(STDOUT_FILENO)));
   });
-  return 0;
+  return status;
 }
 
 }  // namespace
@@ -41,12 +51,16 @@ Command report_command() {
       .name = "report",
       .summary = "Explain a dead or a running job from its dumps",
       .example = "cuguard report cuguard-dumps\ncuguard report --html failure.html cuguard-dumps",
-      .options = {arguments->input.paths_option(),
-                  {"--json", "Print the report as JSON", &arguments->json},
-                  {"--html", "Also write it as one self-contained page", &arguments->html, "FILE"},
-                  {"--full-stacks", "Show every frame of every thread", &arguments->full_stacks},
-                  arguments->input.run_option("the newest that failed"),
-                  arguments->input.libraries_option()},
+      .options =
+          {arguments->input.paths_option(),
+           {"--json", "Print the report as JSON", &arguments->json},
+           {"--html", "Also write it as one self-contained page", &arguments->html, "FILE"},
+           {"--full-stacks", "Show every frame of every thread", &arguments->full_stacks},
+           {"--exit-code",
+            "Exit by the newest run's action: 0 none, 10 retry, 11 retry-with, 12 exclude, 13 stop",
+            &arguments->exit_code},
+           arguments->input.run_option("the newest that failed"),
+           arguments->input.libraries_option()},
       .run = [arguments] { return report(*arguments); }};
 }
 

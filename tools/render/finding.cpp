@@ -16,7 +16,8 @@ Wording word_diagnosis(const Diagnosis& diagnosis, const RunContext& c) {
                     diagnosis.candidate.evidence);
 }
 
-Finding word_conclusion(const Conclusion& conclusion, const Analysis& analysis, Symbols& symbols) {
+Finding word_conclusion(const Conclusion& conclusion, const Analysis& analysis,
+                        std::span<const Occurrence> earlier, Symbols& symbols) {
   const RunContext context{analysis, *analysis.run, conclusion.blame, symbols};
   Lines doubts;
   for (const Gap::Kind kind : conclusion.doubts) doubts.emplace_back(doubt_text(kind));
@@ -30,7 +31,8 @@ Finding word_conclusion(const Conclusion& conclusion, const Analysis& analysis, 
           conclusion.confidence,
           doubts,
           conclusion.blame,
-          site_text(conclusion.blame.site, symbols)};
+          site_text(conclusion.blame.site, symbols),
+          decide(conclusion, analysis, earlier)};
 }
 
 std::string_view confidence_id(Confidence confidence) {

@@ -1,6 +1,7 @@
 // The verdict, or a finding beside it, as every output shows it.
 #pragma once
 
+#include "render/action.h"
 #include "render/wording/wording.h"
 
 namespace cuguard::tool {
@@ -12,9 +13,11 @@ struct Finding : Wording {
   Lines doubts;  ///< Why it is only likely: clauses.
   Blame blame;
   std::string site;
+  Decision decision;
 };
 
-Finding word_conclusion(const Conclusion& conclusion, const Analysis& analysis, Symbols& symbols);
+Finding word_conclusion(const Conclusion& conclusion, const Analysis& analysis,
+                        std::span<const Occurrence> earlier, Symbols& symbols);
 
 /// "proven" or "likely".
 std::string_view confidence_id(Confidence confidence);

@@ -167,6 +167,7 @@ Json page_json(const Report& report) {
                   date_text(*report.run().processes[0], -age_of(*report.run().processes[0])));
   json["evidence"] = verdict.evidence;
   json["remedy"] = verdict.remedy;
+  json["action"] = action_text(verdict.decision, verdict.cause);
   json["consequences"] = report.consequences;
   json["findings"] = finding_lines(report);
   json["stragglers"] = straggler_lines(report.stragglers);

@@ -36,6 +36,12 @@ Json finding_json(const Finding& finding) {
   json["summary"] = finding.summary;
   json["evidence"] = finding.evidence;
   json["remedy"] = finding.remedy;
+  json["action"] = action_id(finding.decision.action);
+  const auto variables = retry_with(finding.decision);
+  json["retry_with"] = variables.empty() ? Json() : Json(variables);
+  json["exclude"] = Json();
+  for (const Exclusion& each : finding.decision.exclude)
+    json["exclude"].push_back({{"host", each.host}, {"gpu_uuid", text_json(each.gpu_uuid)}});
   json["site"] = text_json(finding.site);
   json["kernels"] = kernels_json(finding.suspects);
   json["kernels_complete"] = finding.suspects.complete;

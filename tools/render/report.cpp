@@ -10,10 +10,12 @@ namespace cuguard::tool {
 
 namespace {
 
-History history_of(Dumps& dumps, std::vector<Run>& runs, int number, Symbols& symbols) {
+History history_of(Dumps& dumps, std::vector<Run>& runs, const ReportOptions& options,
+                   Symbols& symbols) {
   require_processes(dumps);
   runs = group_runs(dumps.processes);
-  return judge_runs(runs, number != 0 ? std::optional(run_index(runs, number)) : std::nullopt,
+  const bool is_chosen = options.run != 0 || options.newest;
+  return judge_runs(runs, is_chosen ? std::optional(run_index(runs, options.run)) : std::nullopt,
                     dumps, symbols);
 }
 
@@ -62,12 +64,13 @@ Report::Report(Dumps found, ReportOptions chosen)
     : options(std::move(chosen)),
       dumps(std::move(found)),
       symbols(options.library_folders),
-      history(history_of(dumps, runs, options.run, symbols)) {
-  verdict = word_conclusion(judgement().verdict, judgement(), symbols);
+      history(history_of(dumps, runs, options, symbols)) {
+  const auto earlier = history.earlier_failures(options.saved_failures, dumps);
+  verdict = word_conclusion(judgement().verdict, judgement(), earlier, symbols);
   verdict.add(recurrence_text(history));
   consequences = consequence_lines(judgement(), verdict);
   for (const Conclusion& each : findings_of(judgement(), symbols))
-    findings.push_back(word_conclusion(each, judgement(), symbols));
+    findings.push_back(word_conclusion(each, judgement(), earlier, symbols));
   stragglers = find_stragglers(run());
   ledgers = ledgers_of(judgement());
   details = details_of(judgement(), ledgers, symbols, options.full_stacks);

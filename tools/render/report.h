@@ -12,6 +12,8 @@ struct ReportOptions {
   int run = 0;  ///< Its number in the list of runs; 0 for the newest that failed.
   bool full_stacks = false;
   std::vector<std::string> library_folders;
+  bool newest = false;  ///< Without `run`: the newest, also if it did not fail.
+  std::vector<Occurrence> saved_failures;
 };
 
 struct Detail {

@@ -33,7 +33,34 @@ std::string headline_text(const Report& report, const Style& style) {
   return text + style.paint(tone, tag) + "\n";
 }
 
+std::string advice_text(const Finding& verdict, const Style& style) {
+  std::string text = style.paragraph("Remedy: ", verdict.remedy) +
+                     style.paragraph("Action: ", action_text(verdict.decision, verdict.cause));
+  if (verdict.confidence != Confidence::Proven)
+    text += style.paragraph("Confidence: ", confidence_text(verdict));
+  return text;
+}
+
+size_t line_count(const std::string& text) { return std::ranges::count(text, '\n'); }
+
 }  // namespace
+
+std::string verdict_text(const Report& report, const Style& style, size_t most_lines) {
+  std::string text = headline_text(report, style);
+  const std::string advice = advice_text(report.verdict, style);
+  if (style.width != 0 && line_count(text + advice) >= most_lines)
+    return verdict_text(report, {.colour = style.colour}, most_lines);
+  const std::string more = style.paragraph("  ", "...", Tone::Faint);
+  const Lines& evidence = report.verdict.evidence;
+  for (const std::string& line : evidence) {
+    const std::string next = style.paragraph("  ", line);
+    const size_t reserved = line_count(advice) + (&line == &evidence.back() ? 0 : 1);
+    const bool fits = line_count(text) + line_count(next) + reserved <= most_lines;
+    text += fits ? next : more;
+    if (!fits) break;
+  }
+  return text + advice;
+}
 
 Lines finding_lines(const Report& report) {
   Lines lines;
@@ -73,9 +100,7 @@ std::string report_text(const Report& report, const Style& style) {
   const Finding& verdict = report.verdict;
   std::string text = headline_text(report, style) + "\n";
   for (const std::string& line : verdict.evidence) text += style.paragraph("  ", line);
-  text += "\n" + style.paragraph("Remedy: ", verdict.remedy);
-  if (verdict.confidence != Confidence::Proven)
-    text += style.paragraph("Confidence: ", confidence_text(verdict));
+  text += "\n" + advice_text(verdict, style);
   text += list_text("Consequences", report.consequences, kMostListed, style);
 
   text += list_text("Other findings", finding_lines(report), kMostListed, style);

@@ -7,6 +7,8 @@
 namespace cuguard::tool {
 
 std::string report_text(const Report& report, const Style& style);
+/// The verdict alone, for the end of a log. Evidence is the first to be left out.
+std::string verdict_text(const Report& report, const Style& style, size_t most_lines);
 
 Lines finding_lines(const Report& report);
 Lines run_lines(const Report& report);

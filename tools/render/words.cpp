@@ -36,6 +36,18 @@ std::string setting_text(uint64_t bytes) {
   return bytes % kGiB == 0 ? fmt::format("{}G", bytes / kGiB) : fmt::format("{}M", bytes / kMiB);
 }
 
+std::string shell_setting(const std::string& setting) {
+  const auto is_plain = [](char letter) {
+    return std::isalnum(letter & 0xFF) != 0 ||
+           std::string_view("_=:,.").find(letter) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(setting, is_plain)) return setting;
+  std::string quoted = setting.substr(0, setting.find('=') + 1) + "'";
+  for (const char letter : setting.substr(quoted.size() - 1))
+    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
 std::string count_text(uint64_t count) {
   std::string text = std::to_string(count);
   for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");

@@ -30,5 +30,7 @@ std::string device_text(const Device& device);  ///< "cuda:3 (PCI 0000:82:00.0)"
 std::string join(const Lines& items, std::string_view separator, size_t most = SIZE_MAX);
 std::string shorten(std::string_view text, size_t limit);
 std::string capitalized(std::string text);
+/// Quotes the value of "NAME=VALUE" where a shell needs it, since part of it may be the job's own.
+std::string shell_setting(const std::string& setting);
 
 }  // namespace cuguard::tool

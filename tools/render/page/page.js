@@ -47,6 +47,7 @@ function verdict() {
     element("h1", "", report.headline),
     lines(report.evidence.map((text) => ["other", text])),
     element("p", "remedy", element("b", "", "Remedy: "), report.remedy),
+    element("p", "", element("b", "", "Action: "), report.action),
     ...(report.confidence ? [element("p", "", element("b", "", "Confidence: "), report.confidence)] : []),
     ...titledList("Consequences", report.consequences),
     ...titledList("Other findings", report.findings),

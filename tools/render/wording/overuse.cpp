@@ -13,19 +13,6 @@ std::string request_text(const Shortage& shortage) {
   return shortage.requested != 0 ? "allocation of " + size_text(shortage.requested) : "allocation";
 }
 
-/// The value is partly the job's own, and the line may be pasted into a shell.
-std::string shell_setting(const std::string& setting) {
-  const auto is_plain = [](char letter) {
-    return std::isalnum(letter & 0xFF) != 0 ||
-           std::string_view("_=:,.").find(letter) != std::string_view::npos;
-  };
-  if (std::ranges::all_of(setting, is_plain)) return setting;
-  std::string quoted = setting.substr(0, setting.find('=') + 1) + "'";
-  for (const char letter : setting.substr(quoted.size() - 1))
-    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
-
 std::string kept_text(const ProcessContext& c, const KeptMemory& kept, std::string_view noun) {
   return fmt::format(
       "{} in {}, made{}", size_text(kept.bytes), counted(kept.count, noun),

@@ -1,0 +1,212 @@
+// What a verdict tells a scheduler to do, alone and after earlier runs in its folder.
+#include "outcome.h"
+#include "render/text.h"
+
+namespace {
+
+using cuguard::tool::Action;
+using cuguard::tool::Decision;
+
+struct Advised : Decision {
+  std::string cause;
+  std::string text;
+  std::map<std::string, std::string> variables;
+  std::vector<Action> of_findings;
+};
+
+/// Each job is a run of its own, an hour after the one before.
+Advised after_runs(std::vector<Job> runs) {
+  cuguard::tool::Dumps dumps;
+  for (size_t index = 0; index < runs.size(); ++index) {
+    for (DumpBuilder& each : runs[index]) {
+      each.starts_later(3600.0 * static_cast<double>(index));
+      each.fact("env.CUGUARD_RUN_ID", std::to_string(index));
+      dumps.processes.push_back(cuguard::tool::read_process(
+          {"test.cuguard", std::make_shared<const std::string>(each.bytes())}));
+    }
+  }
+  const cuguard::tool::Report report(std::move(dumps), {.newest = true});
+  Advised advised{report.verdict.decision, std::string(report.verdict.cause),
+                  report_text(report, {}), retry_with(report.verdict.decision)};
+  for (const auto& finding : report.findings)
+    advised.of_findings.push_back(finding.decision.action);
+  UNSCOPED_INFO(advised.text);
+  CHECK(advised.exclude.empty() == (advised.action != Action::Exclude));
+  CHECK(advised.variables.empty() == (advised.action != Action::RetryWith));
+  return advised;
+}
+
+Advised first_time(const DumpBuilder& process) { return after_runs({{process}}); }
+
+Job crashing_at(uint32_t line, const std::string& host = "node07") {
+  return {DumpBuilder(4711, host).at("/src/a.py", line, "f").call("cufftXtExec").crash(SIGSEGV)};
+}
+
+DumpBuilder with_reserve(uint64_t reserve) {
+  DumpBuilder process;
+  process.header.reserve_bytes = process.devices[0].reserve_bytes = reserve;
+  return process;
+}
+
+Job starving(uint64_t reserve, const std::string& function = "cufftXtMakePlanMany") {
+  return {with_reserve(reserve)
+              .fill(mib(2))
+              .fail(function, 3, {.inner = "cuMemAlloc"})
+              .raise("RuntimeError", "CUDA error")
+              .exit(1)};
+}
+
+Job refused_by(uint64_t reserve) {
+  return {with_reserve(reserve)
+              .at("/src/model.py", 12, "forward")
+              .fill(mib(1124))
+              .deny(gib(1), true)
+              .raise("torch.OutOfMemoryError", "CUDA out of memory. Tried to allocate 1024.00 MiB.")
+              .exit(1)};
+}
+
+DumpBuilder faulting_with(int code, const std::string& host = "node07") {
+  return DumpBuilder(4711, host).fail("cuStreamSynchronize", code, {.context_error = code}).exit(1);
+}
+
+/// Its other rank left no dump, so its verdict is only likely.
+Job in_doubt(DumpBuilder process) { return {process.rank(0, 2)}; }
+
+}  // namespace
+
+TEST_CASE("action: a proven cause gets its usual answer the first time") {
+  const auto raising = [](const std::string& type, const std::string& message) {
+    return first_time(DumpBuilder().call("cufftXtExec").raise(type, message).exit(1)).action;
+  };
+  CHECK(first_time(DumpBuilder().call("cufftXtExec").exit(0)).action == Action::None);
+  CHECK(raising("KeyboardInterrupt", "") == Action::None);
+  CHECK(raising("KeyError", "label") == Action::Stop);
+  CHECK(raising("OSError", "[Errno 28] No space left on device") == Action::Stop);
+  CHECK(raising("OSError", "[Errno 5] Input/output error: '/data/a'") == Action::Retry);
+  CHECK(first_time(DumpBuilder().call("cufftXtExec")).action == Action::Retry);
+  CHECK(first_time(faulting_with(710)).action == Action::Stop);
+  CHECK(first_time(faulting_with(700)).action == Action::Stop);
+  CHECK(first_time(faulting_with(719)).action == Action::Retry);
+  CHECK_SAYS(first_time(faulting_with(710)).text, "Action: stop. Do not restart the job");
+}
+
+TEST_CASE("action: a broken card, and one that a stranger holds, are excluded by name") {
+  DumpBuilder shared;
+  shared.neighbour(999, gib(15)).fill(mib(2)).fail("cublasCreate", 3, {.inner = "cuMemAlloc"});
+  for (const DumpBuilder& process : {faulting_with(214), shared.exit(1)}) {
+    const Advised advised = first_time(process);
+    REQUIRE(advised.action == Action::Exclude);
+    CHECK(advised.exclude[0].host == "node07");
+    CHECK(advised.exclude[0].gpu_uuid.starts_with("GPU-"));
+    CHECK_SAYS(advised.text, "without " + advised.exclude[0].gpu_uuid + " on node07");
+  }
+}
+
+TEST_CASE("action: a job whose own worker holds the card is stopped") {
+  Job job = {DumpBuilder(10), DumpBuilder(11)};
+  job[1].child_of(job[0]).call("cudaMalloc").pause(5).exit(0);
+  job[0].neighbour(11, gib(3)).fill(mib(2)).deny(gib(1));
+  job[0].raise("torch.OutOfMemoryError", "CUDA out of memory.").exit(1);
+  const Advised advised = after_runs({job});
+  CHECK(advised.cause == "other-process-memory");
+  CHECK(advised.action == Action::Stop);
+}
+
+TEST_CASE("action: hosts without a driver are excluded only when it worked on another") {
+  const auto without_driver = [](int rank) {
+    return DumpBuilder(100, "node" + std::to_string(rank))
+        .without_gpu()
+        .rank(rank, 3)
+        .fail("cuInit", 100, {.severity = cuguard::format::Severity::Probe})
+        .raise("RuntimeError", "No CUDA GPUs are available")
+        .exit(1);
+  };
+  Job job = {without_driver(0), without_driver(1), without_driver(2)};
+  CHECK(after_runs({job}).action == Action::Stop);
+  job[1] = DumpBuilder(100, "node1").rank(1, 3).call("cufftXtExec").pause(5).sigterm("srun");
+  const Advised advised = after_runs({job});
+  REQUIRE(advised.exclude.size() == 2);
+  CHECK(advised.exclude[0].host == "node0");
+  CHECK(advised.exclude[1].host == "node2");
+  CHECK(advised.exclude[0].gpu_uuid.empty());
+}
+
+TEST_CASE("action: the same line again means stop, and the same card at another line exclude") {
+  CHECK(after_runs({crashing_at(1)}).action == Action::Retry);
+  CHECK(after_runs({crashing_at(1), crashing_at(1)}).action == Action::Stop);
+  CHECK(after_runs({crashing_at(1), crashing_at(2), crashing_at(1, "other")}).action ==
+        Action::Stop);
+  CHECK(after_runs({crashing_at(1), crashing_at(2)}).action == Action::Exclude);
+  CHECK(after_runs({crashing_at(1), crashing_at(2, "other")}).action == Action::Retry);
+  CHECK(after_runs({{faulting_with(700)}, crashing_at(88)}).action == Action::Retry);
+}
+
+TEST_CASE("action: a job that is killed again and again is still retried") {
+  const Job killed = {DumpBuilder().call("cufftXtExec")};
+  CHECK(after_runs({killed, killed, killed}).action == Action::Retry);
+}
+
+TEST_CASE("action: a failure stops counting after 16 others") {
+  std::vector<Job> runs(17, Job{faulting_with(700)});
+  runs.front() = runs.back() = crashing_at(1);
+  CHECK(after_runs(runs).action == Action::Stop);
+  runs.insert(runs.begin() + 1, Job{faulting_with(700)});
+  CHECK(after_runs(runs).action == Action::Retry);
+}
+
+TEST_CASE("action: a likely verdict says retry until it recurs") {
+  const Job asserted = in_doubt(faulting_with(710));
+  CHECK(after_runs({asserted}).action == Action::Retry);
+  CHECK_SAYS(after_runs({asserted}).text, "only likely");
+  CHECK(after_runs({asserted, asserted}).action == Action::Stop);
+
+  const Job broken = in_doubt(faulting_with(214));
+  CHECK(after_runs({broken}).action == Action::Retry);
+  CHECK(after_runs({in_doubt(faulting_with(214, "other")), broken}).action == Action::Retry);
+  CHECK(after_runs({broken, broken}).action == Action::Exclude);
+}
+
+TEST_CASE("action: the advised reserve is tried once for each failure") {
+  const Advised first = after_runs({starving(0)});
+  CHECK(first.variables.at("CUGUARD_RESERVE") == "256M");
+  CHECK_SAYS(first.text, "Action: retry-with. Restart the job with CUGUARD_RESERVE=256M.");
+  CHECK(after_runs({starving(0), starving(0)}).action == Action::RetryWith);
+  CHECK(after_runs({starving(0), starving(mib(256))}).action == Action::Stop);
+  CHECK(after_runs({starving(0), starving(mib(256), "cublasCreate")}).reserve > mib(256));
+}
+
+TEST_CASE("action: a job that starves with one reserve and is refused by the next is stopped") {
+  CHECK(after_runs({refused_by(mib(256))}).variables.at("CUGUARD_RESERVE") == "100M");
+  CHECK(after_runs({starving(0), refused_by(mib(256)), starving(mib(100))}).action == Action::Stop);
+}
+
+TEST_CASE("action: a finding has its own, and a job that survived it has none") {
+  const Advised advised = first_time(DumpBuilder()
+                                         .fill(mib(2))
+                                         .fail("cublasCreate", 3, {.inner = "cuMemAlloc"})
+                                         .call("cufftXtExec")
+                                         .exit(0));
+  CHECK(advised.action == Action::None);
+  CHECK(advised.of_findings == std::vector{Action::RetryWith});
+}
+
+TEST_CASE("action: report --exit-code exits by the newest run's action, and only when asked") {
+  const Folder folder;
+  int hour = 0;
+  const auto status_after = [&](Job job) {
+    ++hour;
+    folder.write(std::to_string(hour) + ".cuguard", job[0].starts_later(3600 * hour).bytes());
+    CHECK(run_tool("report " + folder.path).status == 0);
+    return run_tool("report --exit-code " + folder.path).status;
+  };
+  CHECK(run_tool("report --exit-code " + folder.path).status == 2);
+  CHECK(status_after(crashing_at(1)) == 10);
+  CHECK(status_after(crashing_at(2)) == 12);
+  CHECK_SAYS(run_tool("report --json " + folder.path).output, R"("gpu_uuid": "GPU-)");
+  CHECK(status_after(crashing_at(2)) == 13);
+  CHECK(status_after(starving(0)) == 11);
+  CHECK_SAYS(run_tool("report --json " + folder.path).output, R"("CUGUARD_RESERVE": "256M")");
+  CHECK_SAYS(run_tool("report --html - " + folder.path).output, R"("action":"retry-with. Restart)");
+  CHECK(status_after({DumpBuilder().call("cufftXtExec").exit(0)}) == 0);
+  CHECK(run_tool("report --exit-code --run 1 " + folder.path).status == 10);
+}
