@@ -242,6 +242,5 @@ TEST_CASE("neighbours that allocate at random inflate neither the ledger nor the
   REQUIRE(job.run(job.python(libraries)).ending == "exit 0");
   // The advice is a function of this sum, in steps of 128 MiB or more.
   CHECK(peak_of(job) <= peak_of(alone) + 64 * kMiB);
-  // Not held: beside such a neighbour the sum can come out too low. See docs/memory.md.
-  CHECK_NOFAIL(peak_of(job) + 64 * kMiB >= peak_of(alone));
+  CHECK(peak_of(job) + 64 * kMiB >= peak_of(alone));
 }
