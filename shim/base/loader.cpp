@@ -69,6 +69,13 @@ void* find_beside(Word address, const char* name) {
   return *path == '\0' ? nullptr : find_in_library(path, name);
 }
 
+size_t symbol_size(Word address) {
+  Dl_info info{};
+  void* symbol = nullptr;
+  const bool is_found = dladdr1(as<void>(address), &info, &symbol, RTLD_DL_SYMENT) != 0;
+  return is_found && symbol != nullptr ? static_cast<ElfW(Sym)*>(symbol)->st_size : 0;
+}
+
 // dladdr would do, but it searches all of a module's symbols, and PyTorch's have very many.
 const char* path_of(Word address) {
   struct Search {

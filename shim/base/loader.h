@@ -49,6 +49,9 @@ void* find_beside(Word address, const char* name);
 /// The file that holds `address`, or "".
 const char* path_of(Word address);
 
+/// Of the exported variable at `address`, or 0.
+size_t symbol_size(Word address);
+
 bool is_in_shim(Word address);
 
 }  // namespace cuguard

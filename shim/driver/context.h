@@ -19,7 +19,17 @@ inline INHERITED_HOT uint32_t context_epoch = 0;
 inline PER_THREAD Place last_place;
 inline PER_THREAD uint32_t last_place_epoch = 0;
 
+inline INHERITED_HOT bool has_several_contexts = false;
+
+/// Of one that was made, or found current.
+inline void note_context(CUcontext context) {
+  static constinit CUcontext first = nullptr;
+  if (!replace(first, nullptr, context) && load(first) != context)
+    store(has_several_contexts, true);
+}
+
 __attribute__((noinline)) inline Place learn_place(CUcontext context) {
+  note_context(context);
   const uint32_t epoch = load(context_epoch);
   CUdevice device = 0;
   if (api().context_device(&device) != CUDA_SUCCESS || device < 0 || device >= kMaxDevices) {
@@ -36,6 +46,15 @@ __attribute__((always_inline)) inline Place current_place() {
   if (context != last_place.context || load(context_epoch) != last_place_epoch) [[unlikely]]
     return learn_place(context);
   return last_place;
+}
+
+/// Where the thread's next work will run. A process with one context, as most have, need not ask
+/// the driver. That context may not be current yet, so the answer is no leave to call the driver.
+__attribute__((always_inline)) inline Place working_place() {
+  if (!load(has_several_contexts) && last_place.context != nullptr &&
+      load(context_epoch) == last_place_epoch) [[likely]]
+    return last_place;
+  return current_place();
 }
 
 /// Makes a context current for a scope.

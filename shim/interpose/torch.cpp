@@ -45,17 +45,24 @@ __attribute__((noinline)) Function* find_real(Function*& cache, const char* name
   return load(cache);
 }
 
+template <typename Function, typename... Arguments>
+__attribute__((always_inline)) inline void call_real(Function*& cache, const char* name,
+                                                     void* caller, Arguments... arguments) {
+  Function* real = load(cache);
+  if (real == nullptr) [[unlikely]]
+    real = find_real(cache, name, word(caller));
+  if (real != nullptr) [[likely]]
+    real(arguments...);
+}
+
 }  // namespace
 
 __attribute__((hot)) void report_usage(Word address, int64_t bytes, size_t live, size_t reserved,
                                        TorchDevice device) {
   if (device.is_recorded()) [[likely]]
     reserve::note_torch_tensor(device.index, address, bytes, live, reserved);
-  auto* real = load(real_usage);
-  if (real == nullptr) [[unlikely]]
-    real = find_real(real_usage, CUGUARD_REPORT_USAGE, word(__builtin_return_address(0)));
-  if (real != nullptr) [[likely]]
-    real(address, bytes, live, reserved, device);
+  call_real(real_usage, CUGUARD_REPORT_USAGE, __builtin_return_address(0), address, bytes, live,
+            reserved, device);
 }
 
 void report_out_of_memory(int64_t bytes, size_t live, size_t reserved, TorchDevice device) {
@@ -66,12 +73,8 @@ void report_out_of_memory(int64_t bytes, size_t live, size_t reserved, TorchDevi
                            .device = device.index,
                            .requested_bytes = static_cast<uint64_t>(bytes)});
   }
-  auto* real = load(real_out_of_memory);
-  if (real == nullptr) {
-    real = find_real(real_out_of_memory, CUGUARD_REPORT_OUT_OF_MEMORY,
-                     word(__builtin_return_address(0)));
-  }
-  if (real != nullptr) real(bytes, live, reserved, device);
+  call_real(real_out_of_memory, CUGUARD_REPORT_OUT_OF_MEMORY, __builtin_return_address(0), bytes,
+            live, reserved, device);
 }
 
 }  // namespace cuguard::interpose

@@ -40,7 +40,7 @@ inline PER_THREAD Stream* last_stream = nullptr;
 /// The default streams are one for each context, or for each context and thread.
 __attribute__((always_inline)) inline Word stream_key(CUstream handle) {
   if (word(handle) > word(CU_STREAM_PER_THREAD)) return word(handle);
-  const Word context = word(driver::current_place().context);
+  const Word context = word(driver::working_place().context);
   const Word thread = handle == CU_STREAM_PER_THREAD ? word(&last_stream) : 0;
   return context != 0 ? mix(context, thread) | 1U : 0;
 }

@@ -13,7 +13,7 @@ namespace cuguard::kernels {
 /// launches are so short that they would come more often than `kShortestGap`.
 inline constexpr uint32_t kShortestInterval = 16;
 inline constexpr uint32_t kLongestInterval = 256;
-inline constexpr uint64_t kShortestGap = 2'000'000;
+inline constexpr uint64_t kShortestGap = 4'000'000;
 /// So many marks span the driver's queue, which makes the host's pace the GPU's.
 inline constexpr uint32_t kMarksInRound = 64;
 

@@ -27,7 +27,8 @@ Handler record_nccl_operation, record_nccl_management, watch_async_error;
 // driver_calls.cpp
 Handler watch_call, watch_stream_wait, watch_context_wait, watch_init, watch_memory,
     watch_memory_info, watch_prepare, watch_load, watch_load_kernel, watch_find_kernels,
-    watch_unload, watch_end_context, watch_create_pool, watch_destroy_pool, watch_destroy_stream;
+    watch_unload, watch_create_context, watch_end_context, watch_create_pool, watch_destroy_pool,
+    watch_destroy_stream;
 // launch_calls.cpp
 Handler watch_launch, watch_graph_launch, watch_begin_capture, watch_end_capture, watch_instantiate,
     watch_destroy_graph;
@@ -147,7 +148,7 @@ inline constexpr auto kTraits = [] {
       {Unload,          Kind::Query,           0,                    watch_unload},
       {Launch,          Kind::Launch,          kRepeats | kShortCut, watch_launch},
       {LaunchGraph,     Kind::Launch,          0,                    watch_graph_launch},
-      {CreateContext,   Kind::Load,            0,                    watch_call},
+      {CreateContext,   Kind::Load,            0,                    watch_create_context},
       {EndContext,      Kind::Query,           0,                    watch_end_context},
       {CreatePool,      Kind::Query,           0,                    watch_create_pool},
       {DestroyPool,     Kind::Query,           0,                    watch_destroy_pool},

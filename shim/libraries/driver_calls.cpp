@@ -71,6 +71,12 @@ int init(Invocation& invocation) {
   return status;
 }
 
+int create_context(Invocation& invocation) {
+  const int status = invocation.forward();
+  if (status == 0) driver::note_context(*as<CUcontext>(invocation[Role::Result]));
+  return status;
+}
+
 int end_context(Invocation& invocation) {
   const driver::Api& api = driver::api();
   const bool is_primary = invocation.hook.has(Role::Device);
@@ -160,6 +166,7 @@ CUGUARD_WATCH(watch_load, measured);
 CUGUARD_WATCH(watch_load_kernel, load_kernel);
 CUGUARD_WATCH(watch_find_kernels, find_kernels);
 CUGUARD_WATCH(watch_unload, unload);
+CUGUARD_WATCH(watch_create_context, create_context);
 CUGUARD_WATCH(watch_end_context, end_context);
 CUGUARD_WATCH(watch_create_pool, create_pool);
 CUGUARD_WATCH(watch_destroy_pool, destroy_pool);

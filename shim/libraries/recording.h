@@ -111,7 +111,7 @@ class Recording {
   }
 
   __attribute__((always_inline)) void read_device(bool is_exact) const {
-    const int device = driver::current_place().device;
+    const int device = (is_exact ? driver::current_place() : driver::working_place()).device;
     call_.device = static_cast<int8_t>(device);
     const record::Reading reading = record::recent_reading(device, call_.time, is_exact);
     call_.free_bytes = reading.free_bytes;

@@ -32,6 +32,7 @@ void find_interpreter() {
   interpreter.minor = static_cast<int>(parse_number(after(description, 2)));
   interpreter.code_type = word(find_symbol(RTLD_DEFAULT, "PyCode_Type"));
   interpreter.runtime = word(find_symbol(RTLD_DEFAULT, "_PyRuntime"));
+  interpreter.runtime_size = symbol_size(interpreter.runtime);
   const auto bind = [](auto& function, const char* name) {
     return find_function(function, RTLD_DEFAULT, name);
   };

@@ -23,6 +23,7 @@ struct Interpreter {
   Word (*current_thread_state)() = nullptr;
   int minor = 0;
   Word runtime = 0;  ///< _PyRuntime, which leads to the main interpreter.
+  size_t runtime_size = 0;
 };
 
 inline INHERITED_HOT Interpreter interpreter;
@@ -36,6 +37,18 @@ inline const Layout* live_layout() {
   if (layout != nullptr && interpreter.is_finalizing() == 0) [[likely]]
     return layout;
   return nullptr;
+}
+
+/// From 3.11 the first thread's state is a part of _PyRuntime, so it can be read at any time, with
+/// no call into Python. 0 on other threads.
+inline PER_THREAD Word lasting_thread_state = 0;
+
+/// Or 0. Only while there is a live_layout.
+inline Word find_own_thread_state() {
+  const Word state = interpreter.this_thread_state();
+  if (state - interpreter.runtime < interpreter.runtime_size) [[unlikely]]
+    lasting_thread_state = state;
+  return state;
 }
 
 /// Whether Python code can be run now.

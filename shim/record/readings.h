@@ -26,7 +26,8 @@ __attribute__((always_inline)) inline Reading recent_reading(int ordinal, uint64
   const uint64_t taken = load(known.reading_time);
   const uint64_t age = std::max(time, taken) - taken;
   if (is_exact || taken == 0 || age > kOldestReading) [[unlikely]] {
-    const uint64_t exact = read_free(ordinal);
+    const bool is_current = driver::current_place().device == ordinal;
+    const uint64_t exact = is_current ? read_free(ordinal) : kUnknownBytes;
     if (exact != kUnknownBytes || taken == 0) return {exact, 0};
   }
   return {load(known.free_bytes), age};

@@ -66,11 +66,28 @@ struct Followed {
 PER_PROCESS std::array<Level, driver::kMaxDevices> levels{};
 PER_PROCESS std::array<Height, driver::kMaxDevices> heights{};
 PER_PROCESS Followed followed{};
+/// A bit for each eight counts of the filter, set while any is not 0. Unlike the filter, it stays
+/// in the processor's cache.
+PER_PROCESS_HOT std::array<uint8_t, 512> filter_summary{};
 
 Level& level_of(int device) { return levels[static_cast<size_t>(device)]; }
-uint8_t& filter_for(Word address) { return followed.filter[address * kHashFactor >> 49U]; }
+size_t filter_index(Word address) { return address * kHashFactor >> 49U; }
+uint8_t& filter_for(Word address) { return followed.filter[filter_index(address)]; }
 uint64_t notch(int device) { return load(record::device(device).total_bytes) / kNotchesPerCard; }
 std::span<Line> lines() { return {followed.lines.data(), followed.line_count}; }
+
+bool may_be_followed(Word address) {
+  const size_t group = filter_index(address) / 8;
+  return (load(filter_summary[group / 8]) >> group % 8 & 1U) != 0 && load(filter_for(address)) != 0;
+}
+
+void count_in_filter(Word address, int change) {
+  add(filter_for(address), static_cast<uint8_t>(change));
+  const size_t group = filter_index(address) / 8;
+  const bool is_used = std::ranges::max(std::span(followed.filter).subspan(group * 8, 8)) != 0;
+  uint8_t& bits = filter_summary[group / 8];
+  store(bits, (bits & ~(1U << group % 8)) | unsigned{is_used} << group % 8);
+}
 
 Line* line_for(int device, uint32_t stack) {
   const uint64_t key = mix(stack, static_cast<uint64_t>(device));
@@ -89,7 +106,7 @@ void drop(Word address) {
   tensor->line->live_bytes -= tensor->bytes;
   --tensor->line->live_count;
   --followed.tensor_count;
-  add(filter_for(address), UINT8_MAX);
+  count_in_filter(address, -1);
 }
 
 __attribute__((noinline)) void follow(int device, Word address, uint64_t bytes) {
@@ -110,7 +127,7 @@ __attribute__((noinline)) void follow(int device, Word address, uint64_t bytes) 
   line->live_bytes += bytes;
   ++line->live_count;
   ++followed.tensor_count;
-  add(filter_for(address), 1);
+  count_in_filter(address, 1);
 }
 
 __attribute__((noinline)) void forget(Word address) {
@@ -123,7 +140,7 @@ __attribute__((always_inline)) inline void note_tensor(int device, Word address,
   const uint64_t live = level.live();
   if (bytes < 0) {
     if (live < load(level.least)) store(level.least, live);
-    if (load(filter_for(address)) != 0) [[unlikely]]
+    if (may_be_followed(address)) [[unlikely]]
       forget(address);
     return;
   }

@@ -66,16 +66,14 @@ __attribute__((always_inline)) inline uint32_t stack_of_caller(const python::Lay
 
 }  // namespace
 
-__attribute__((hot)) uint32_t backward_stack() {
+__attribute__((hot)) uint32_t backward_stack(const python::Layout* layout) {
   if (thread_role == ThreadRole::Unknown) [[unlikely]] {
     std::array<char, 16> name{};
     sys(SYS_prctl, PR_GET_NAME, name.data());
     thread_role = std::string_view(name.data()).starts_with("pt_autograd") ? ThreadRole::Autograd
                                                                            : ThreadRole::Other;
   }
-  const python::Layout* layout =
-      thread_role == ThreadRole::Autograd ? python::live_layout() : nullptr;
-  if (layout == nullptr) return 0;
+  if (thread_role != ThreadRole::Autograd || layout == nullptr) return 0;
   if (const uint32_t stack = stack_of_caller(*layout)) [[likely]]
     return stack;
   find_caller(*layout);

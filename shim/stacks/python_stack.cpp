@@ -149,11 +149,21 @@ __attribute__((hot)) uint32_t python_stack_of(const Layout& layout, Word state, 
   return found != 0 || has_room(urgency) ? learn(layout, state, hash) : 0;
 }
 
-__attribute__((hot)) uint32_t python_stack_in(const Layout& layout, Urgency urgency) {
-  const Word state = python::interpreter.this_thread_state();
-  const uint32_t stack = state != 0 ? python_stack_of(layout, state, urgency) : 0;
-  return stack != 0 || thread_role == ThreadRole::Other ? stack : backward_stack();
+__attribute__((hot)) uint32_t python_stack(Urgency urgency) {
+  if (const Word state = python::lasting_thread_state) {
+    if (const uint32_t stack = python_stack_of(*python::interpreter.layout, state, urgency))
+        [[likely]]
+      return stack;
+  }
+  const Layout* layout = python::live_layout();
+  if (layout == nullptr) [[unlikely]]
+    return 0;
+  const Word state = python::find_own_thread_state();
+  const uint32_t stack = state != 0 ? python_stack_of(*layout, state, urgency) : 0;
+  return stack != 0 || thread_role == ThreadRole::Other ? stack : backward_stack(layout);
 }
+
+bool is_known_code(Word code) { return known.codes.find(code) != 0; }
 
 std::string_view innermost_file(uint32_t stack) {
   const uint64_t code = frame_at(stack).value >> 32U;

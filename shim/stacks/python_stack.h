@@ -7,8 +7,6 @@
 
 namespace cuguard::stacks {
 
-uint32_t python_stack_in(const python::Layout& layout, Urgency urgency);
-
 /// Of a thread that is the caller, or stands still.
 uint32_t python_stack_of(const python::Layout& layout, Word thread_state, Urgency urgency);
 
@@ -16,12 +14,10 @@ uint32_t python_stack_of(const python::Layout& layout, Word thread_state, Urgenc
 std::string_view innermost_file(uint32_t stack);
 
 /// On an autograd thread that runs no Python code, that of backward(). Else 0 for such a thread.
-inline uint32_t python_stack(Urgency urgency) {
-  const python::Layout* layout = python::live_layout();
-  if (layout != nullptr) [[likely]]
-    return python_stack_in(*layout, urgency);
-  return 0;
-}
+uint32_t python_stack(Urgency urgency);
+
+/// Whether this living code object was in a stored stack. It takes no lock.
+bool is_known_code(Word code);
 
 /// Whether `matches` accepts the name of a function in a stored stack.
 bool has_python_function(uint32_t stack, bool (*matches)(std::string_view));

@@ -134,6 +134,19 @@ call("cudaStreamDestroy", first), synchronize()
   CHECK(suspects(job.dump()) == std::set<std::string>{"wild"});
 }
 
+TEST_CASE("the default stream is told apart once a thread goes on to a second device") {
+  Job job;
+  job.set("SIM_DEVICES", "2").set("CUGUARD_KERNELS", "exact").run(with_model(job, R"(
+later_layers(), synchronize(), call("cudaSetDevice", 1)
+later_layers(5), call("cudaSetDevice", 0), later_layers(7), synchronize(), time.sleep(0.3)
+)"));
+  std::set<std::pair<int, uint64_t>> counts;
+  for (const auto& stream : job.dump().entries<cuguard::format::Stream>(SectionKind::Streams)) {
+    if (stream.launched != 0) counts.emplace(stream.device, stream.launched);
+  }
+  CHECK(counts == std::set<std::pair<int, uint64_t>>{{0, 307}, {1, 5}});
+}
+
 TEST_CASE("a slow stream keeps its suspects while another turns the ring over") {
   Job job;
   job.run(with_model(job, R"(

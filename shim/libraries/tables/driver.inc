@@ -30,10 +30,11 @@ STREAM_DRIVER(cuMemAllocAsync,         _ptsz, 11020, AllocatePool, 3, bytes(1), 
 STREAM_DRIVER(cuMemAllocFromPoolAsync, _ptsz, 11020, AllocatePool, 4, bytes(1), new_address(0), stream(3), pool(2))
 STREAM_DRIVER(cuMemFreeAsync,          _ptsz, 11020, FreePool,     2, address(0), stream(1))
 
-DRIVER(cuDevicePrimaryCtxRetain,        7000, CreateContext,    2, device(1))
-DRIVER(cuCtxCreate_v2,                  3020, CreateContext,    3, device(2))
-DRIVER(cuCtxCreate_v3,                 11040, CreateContext,    5, device(4))
-DRIVER(cuCtxCreate_v4,                 12050, CreateContext,    4, device(3))
+DRIVER(cuDevicePrimaryCtxRetain,        7000, CreateContext,    2, device(1), result(0))
+DRIVER(cuCtxCreate_v2,                  3020, CreateContext,    3, device(2), result(0))
+DRIVER(cuCtxCreate_v3,                 11040, CreateContext,    5, device(4), result(0))
+DRIVER(cuCtxCreate_v4,                 12050, CreateContext,    4, device(3), result(0))
+DRIVER(cuCtxFromGreenCtx,              12040, CreateContext,    2, result(0))
 DRIVER(cuCtxDestroy,                    2000, EndContext,       1, context(0))
 DRIVER(cuCtxDestroy_v2,                 4000, EndContext,       1, context(0))
 // Every runtime from 11.8 to 13 asks for the first versions of these two.

@@ -53,7 +53,7 @@ TEST_CASE("pooled lists keep their order, and use the room of those that are cle
   CHECK(values == std::vector{-1, -2, -3, -4});
 }
 
-TEST_CASE("marks settle at 2 to 6 ms apart, within 16 to 256 launches") {
+TEST_CASE("marks settle at 4 to 12 ms apart, within 16 to 256 launches") {
   using namespace cuguard::kernels;
   uint32_t interval = kShortestInterval;
   const auto settled = [&interval](uint64_t launch_us) {
@@ -61,9 +61,9 @@ TEST_CASE("marks settle at 2 to 6 ms apart, within 16 to 256 launches") {
       interval = next_interval(interval, launch_us * 1000 * interval * kMarksInRound);
     return interval;
   };
-  CHECK(settled(200) == 16);
-  CHECK(settled(40) == 64);
+  CHECK(settled(400) == 16);
+  CHECK(settled(80) == 64);
   CHECK(settled(4) == 256);
-  CHECK(settled(40) == 128);
+  CHECK(settled(80) == 128);
   CHECK(settled(1000) == 16);
 }
