@@ -33,13 +33,17 @@ __attribute__((noinline)) void end_early(Stream& stream, uint64_t number, int st
   raise_to(stream.finished, number);
 }
 
+void space_marks(Stream& stream) {
+  if (read_mark(stream)) add(stream.early_marks, 1);
+  if (add(stream.marks, 1) % kMarksInRound != 1) return;
+  const uint64_t now = record::writer.now();
+  const uint32_t early = std::atomic_ref(stream.early_marks).exchange(0);
+  if (const uint64_t start = std::atomic_ref(stream.round_start).exchange(now); start != 0)
+    store(stream.interval, next_interval(load(stream.interval), now - start, early));
+}
+
 __attribute__((noinline)) bool mark_after(Stream& stream, uint64_t number) {
-  if ((stream.flags & (format::kExactMarks | format::kUnmarked)) == 0 &&
-      add(stream.marks, 1) % kMarksInRound == 1) {
-    const uint64_t now = record::writer.now();
-    if (const uint64_t start = std::atomic_ref(stream.round_start).exchange(now); start != 0)
-      store(stream.interval, next_interval(load(stream.interval), now - start));
-  }
+  if ((stream.flags & (format::kExactMarks | format::kUnmarked)) == 0) space_marks(stream);
   return put_mark(stream, 2 * number);
 }
 

@@ -31,7 +31,8 @@ struct alignas(arch::kCacheLine) Stream {
   CUcontext context;
   int device;
   uint32_t marks;
-  uint64_t round_start;  ///< Of its marks.
+  uint32_t early_marks;  ///< In this round of marks: see next_interval.
+  uint64_t round_start;
   uint64_t reached;
 };
 

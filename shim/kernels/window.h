@@ -9,19 +9,24 @@
 
 namespace cuguard::kernels {
 
-/// In a training step a mark costs the host about 5 us, and the GPU 2 us. So marks move apart where
-/// launches are so short that they would come more often than `kShortestGap`.
+/// Marks move apart where launches are so short that they would come too often.
 inline constexpr uint32_t kShortestInterval = 16;
 inline constexpr uint32_t kLongestInterval = 256;
-inline constexpr uint64_t kShortestGap = 4'000'000;
+/// A mark costs the GPU 2 us, which counts while the host runs ahead.
+inline constexpr uint64_t kGapForGpu = 4'000'000;
+/// It costs the host ten times that, since a step pushes the driver's code for it out of the
+/// caches. That counts while the GPU keeps up.
+inline constexpr uint64_t kGapForHost = 20'000'000;
 /// So many marks span the driver's queue, which makes the host's pace the GPU's.
 inline constexpr uint32_t kMarksInRound = 64;
 
-/// The launches from one mark to the next, after a round of marks that took `nanoseconds`.
-constexpr uint32_t next_interval(uint32_t interval, uint64_t nanoseconds) {
+/// The launches from one mark to the next, after a round of marks that took `nanoseconds`. `early`
+/// of them were made before the GPU had written the one before.
+constexpr uint32_t next_interval(uint32_t interval, uint64_t nanoseconds, uint32_t early) {
   const uint64_t gap = nanoseconds / kMarksInRound;
-  if (gap < kShortestGap) return std::min(2 * interval, kLongestInterval);
-  return gap > 3 * kShortestGap ? std::max(interval / 2, kShortestInterval) : interval;
+  const uint64_t shortest = early > kMarksInRound / 4 ? kGapForGpu : kGapForHost;
+  if (gap < shortest) return std::min(2 * interval, kLongestInterval);
+  return gap > 3 * shortest ? std::max(interval / 2, kShortestInterval) : interval;
 }
 
 struct Window {

@@ -50,7 +50,7 @@ import os, statistics, sys, time, workloads
 workloads.join_alone()
 for step in (workloads.speech_model(), workloads.transformer()):
     times, end = [], None
-    while len(times) < 3 or time.monotonic() < end:
+    while len(times) < 2 or time.monotonic() < end:
         start = time.monotonic()
         step().item()
         times.append(time.monotonic() - start)
@@ -141,8 +141,9 @@ def rivals():
             show(f"{step} step, {name} / none", [ratio])
 
 
-STEPS = ["all-reduce", "speech", "graph", "transformer"]
-INSIDE = ["launches", *STEPS, "recorders", "profile", "full-cache"]
+# Long launches come first, so that they do not inherit the marks' spacing from short ones.
+STEPS = ["all-reduce", "transformer", "speech", "graph"]
+INSIDE = [*STEPS, "launches", "recorders", "profile", "full-cache"]
 OUTSIDE = {"exact": exact, "rivals": rivals, "import": start, "memory": memory}
 
 wanted = {*sys.argv[2:]} or {*INSIDE, *OUTSIDE}

@@ -17,6 +17,7 @@ from figures import HOOKED, REAL, in_turns, less, over, show
 from switches import Switches, allocation_history, completion_events
 
 CORES = os.sched_getaffinity(0)
+SETTLING_SECONDS = 1.5  # In which the marks find the spacing that they have in a long job.
 EMPTY_KERNEL = b".version 7.0\n.target sm_70\n.address_size 64\n.entry empty() { ret; }"
 
 
@@ -50,6 +51,10 @@ def compare(switches, rounds, measure, **arms):
 
     switches.prepare(measure)
     pin_threads()
+    with switches.shim_on():
+        end = time.monotonic() + SETTLING_SECONDS
+        while time.monotonic() < end:
+            measure()
     arms |= {"off": switches.shim_off, "again": switches.shim_off}
     return in_turns(rounds, **{name: partial(turn, arm) for name, arm in arms.items()})
 
@@ -135,7 +140,7 @@ def graph(switches):
 
 def transformer(switches):
     measure = partial(timed, workloads.transformer(), 1)
-    compare_steps(switches, "transformer step / no shim", 1.002, 60, measure)
+    compare_steps(switches, "transformer step / no shim", 1.002, 300, measure)
 
 
 def exact_steps(switches):

@@ -53,12 +53,14 @@ TEST_CASE("pooled lists keep their order, and use the room of those that are cle
   CHECK(values == std::vector{-1, -2, -3, -4});
 }
 
-TEST_CASE("marks settle at 4 to 12 ms apart, within 16 to 256 launches") {
+TEST_CASE(
+    "marks settle at 4 to 12 ms apart, or five times that when the GPU keeps up, within 16 to 256 "
+    "launches") {
   using namespace cuguard::kernels;
   uint32_t interval = kShortestInterval;
-  const auto settled = [&interval](uint64_t launch_us) {
+  const auto settled = [&interval](uint64_t launch_us, uint32_t early = kMarksInRound) {
     for (int round = 0; round < 9; ++round)
-      interval = next_interval(interval, launch_us * 1000 * interval * kMarksInRound);
+      interval = next_interval(interval, launch_us * 1000 * interval * kMarksInRound, early);
     return interval;
   };
   CHECK(settled(400) == 16);
@@ -66,4 +68,6 @@ TEST_CASE("marks settle at 4 to 12 ms apart, within 16 to 256 launches") {
   CHECK(settled(4) == 256);
   CHECK(settled(80) == 128);
   CHECK(settled(1000) == 16);
+  CHECK(settled(400, 0) == 64);
+  CHECK(settled(80, 0) == 256);
 }
