@@ -11,6 +11,9 @@
 
 namespace cuguard::format {
 
+/// Follows the name of a dump while a smaller one is written to take its place.
+inline constexpr const char* kDraftExtension = ".part";
+
 inline constexpr size_t kKeyDigits = 10;
 using NameKey = std::array<char, kKeyDigits>;
 

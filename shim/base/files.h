@@ -6,10 +6,30 @@
 
 #include <optional>
 
+#include "base/process.h"
 #include "base/system.h"
 #include "base/text.h"
 
 namespace cuguard {
+
+/// Of the name itself, when it is a link.
+inline std::optional<struct stat> file_status(const char* path, long folder = AT_FDCWD) {
+  struct stat status {};
+  if (sys(SYS_newfstatat, folder, path, &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
+  return status;
+}
+
+/// For a folder of the shim's own making: does what CUGUARD_READERS asks.
+inline void open_folder_to_readers(const char* path) {
+  if (process.settings.readers != Readers::Group) return;
+  if (const auto status = file_status(path); status && S_ISDIR(status->st_mode))
+    sys(SYS_fchmodat, AT_FDCWD, path, group_folder_mode(status->st_mode));
+}
+
+/// Likewise for a file.
+inline void open_file_to_readers(const File& file) {
+  sys(SYS_fchmod, file.descriptor(), file_mode(process.settings.readers));
+}
 
 /// Like `mkdir -p "$(dirname PATH)"`. Returns 0, or the errno of the first folder that failed.
 inline int make_parent_folders(std::string_view path) {
@@ -19,6 +39,7 @@ inline int make_parent_folders(std::string_view path) {
        end = path.find('/', end + 1)) {
     folder.cut() << std::string_view(path.data(), end);
     const long result = sys(SYS_mkdirat, AT_FDCWD, folder.c_str(), 0777);
+    if (result == 0) open_folder_to_readers(folder.c_str());
     if (result == 0 || result == -EEXIST) {
       error = 0;
     } else if (error == 0) {
@@ -28,11 +49,19 @@ inline int make_parent_folders(std::string_view path) {
   return error;
 }
 
-/// Of the name itself, when it is a link.
-inline std::optional<struct stat> file_status(const char* path) {
-  struct stat status {};
-  if (sys(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
-  return status;
+/// Calls `visit` with each name in an open folder, until it returns false. A zero byte follows
+/// each.
+template <typename Visit>
+void for_each_name(const File& folder, std::span<char> buffer, Visit visit) {
+  constexpr size_t kLengthOffset = 16;  // In a linux_dirent64.
+  constexpr size_t kNameOffset = 19;
+  long size = 0;
+  while ((size = sys(SYS_getdents64, folder.descriptor(), buffer.data(), buffer.size())) > 0) {
+    for (size_t offset = 0; offset < static_cast<size_t>(size);
+         offset += *as<uint16_t>(word(&buffer[offset + kLengthOffset]))) {
+      if (!visit(std::string_view(&buffer[offset + kNameOffset]))) return;
+    }
+  }
 }
 
 inline std::optional<struct statfs> file_system_of(const char* path) {

@@ -95,12 +95,15 @@ int write_log_file(std::string_view text) {
   Path path;
   if (!expand_path(process.settings.log_file, path)) return ENAMETOOLONG;
   const bool is_device = path.view().starts_with("/dev/") || path.view().starts_with("/proc/");
-  const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | (is_device ? 0 : O_NOFOLLOW);
+  const int flags = O_WRONLY | O_APPEND | O_NONBLOCK | (is_device ? 0 : O_NOFOLLOW);
   for (const bool last_try : {false, true}) {
-    const File file(path.c_str(), flags, 0600);
+    const File file(path.c_str(), flags);
     if (file) write_or_drop(file.descriptor(), !S_ISREG(mode_of(file.descriptor())), text);
     if (file.error() != ENOENT || last_try) return file.error();
     make_parent_folders(path.view());
+    const File made(path.c_str(), flags | O_CREAT | O_EXCL, 0600);
+    if (made) open_file_to_readers(made);
+    if (!made && made.error() != EEXIST) return made.error();
   }
   return 0;
 }

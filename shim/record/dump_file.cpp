@@ -5,20 +5,17 @@
 
 #include "base/files.h"
 #include "base/word_map.h"
+#include "cuguard/dump_name.h"
 
 namespace cuguard::record {
 namespace {
 
 constexpr int kCreate = O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW;
 constexpr int kReopen = O_RDWR | O_NOFOLLOW | O_NONBLOCK;
+constexpr int kReread = O_RDONLY | O_NOFOLLOW | O_NONBLOCK;
 constexpr size_t kPage = arch::kPageSize;
 
 int error_of(long result) { return result < 0 ? static_cast<int>(-result) : 0; }
-
-uint64_t inode_of(const File& file) {
-  struct stat status {};
-  return sys(SYS_fstat, file.descriptor(), &status) == 0 ? status.st_ino : 0;
-}
 
 // Going past the limit would raise SIGXFSZ in the job.
 bool fits_size_limit(size_t size) {
@@ -49,55 +46,73 @@ __attribute__((no_sanitize("thread"))) uint64_t hash_page(const char* page) {
   return hash;
 }
 
+/// 0 when this is the file that was given `least`, or a later stamp; ENOENT when it is another.
+int check_stamp(const File& file, size_t size, const Stamp& least) {
+  if (!file) return file.error();
+  struct stat status {};
+  if (const int error = error_of(sys(SYS_fstat, file.descriptor(), &status))) return error;
+  if (!S_ISREG(status.st_mode) || static_cast<uint64_t>(status.st_size) != size) return ENOENT;
+  Stamp found{};
+  const long got = sys(SYS_pread64, file.descriptor(), &found, sizeof found, kStampOffset);
+  if (got < 0) return error_of(got);
+  return found.id == least.id && found.count >= least.count ? 0 : ENOENT;
+}
+
+/// Otherwise it may only be out of reach for now, as when the job has used up its descriptors.
+bool means_lost(int error) {
+  return error == ENOENT || error == ENOTDIR || error == ELOOP || error == ESTALE;
+}
+
 }  // namespace
 
-int DumpFile::create(size_t size) {
+template <typename Use>
+int DumpFile::create(size_t size, Use use) {
   if (path.empty() || path.room() == 0) return ENAMETOOLONG;
   if (!fits_size_limit(size)) return EFBIG;
   const int folder_error = make_parent_folders(path.view());
   const File file(path.c_str(), kCreate, 0600);
   if (!file) return file.error() == ENOENT && folder_error != 0 ? folder_error : file.error();
-  inode_ = inode_of(file);
-  size_ = size;
-  const int error = error_of(sys(SYS_ftruncate, file.descriptor(), size));
+  owns_name_ = true;
+  open_file_to_readers(file);
+  int error = error_of(sys(SYS_ftruncate, file.descriptor(), size));
+  if (error == 0) error = use(file);
+  // A file that never had a header is only in the way.
   if (error != 0) remove();
   return error;
 }
 
 int DumpFile::create_and_map(size_t size, Word& address) {
-  if (const int error = create(size)) return error;
-  const File file(path.c_str(), kReopen);
-  int error = file.error();
-  if (error == 0) error = inode_of(file) == inode_ ? allocate_blocks(file, size) : EEXIST;
-  if (error == 0) {
+  return create(size, [&](const File& file) {
+    if (const int error = allocate_blocks(file, size)) return error;
     const long mapped =
         sys(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(), 0);
-    error = error_of(mapped);
-    if (error == 0) address = static_cast<Word>(mapped);
-  }
-  if (error != 0) remove();
-  return error;
+    if (error_of(mapped) == 0) address = static_cast<Word>(mapped);
+    return error_of(mapped);
+  });
 }
 
-int DumpFile::copy_changes(std::span<const char> record) {
+int DumpFile::copy_changes(std::span<const char> record, const Stamp& stamp) {
   const size_t hashes_size = record.size() / kPage * sizeof(uint64_t);
-  if (page_hashes_ == nullptr || !is_intact()) {
-    if (page_hashes_ == nullptr) page_hashes_ = static_cast<uint64_t*>(map_memory(hashes_size));
-    if (page_hashes_ == nullptr) return ENOMEM;
-    remove();
-    std::memset(page_hashes_, 0, hashes_size);
-    if (const int error = create(record.size())) return error;
+  if (page_hashes_ == nullptr) page_hashes_ = static_cast<uint64_t*>(map_memory(hashes_size));
+  if (page_hashes_ == nullptr) return ENOMEM;
+  const auto update = [&](const File& file) {
+    int error = write_changed_pages(file, record);
+    if (error == 0) error = error_of(sys(SYS_fdatasync, file.descriptor()));
+    if (error == EINVAL) error = 0;  // The file system has no such thing as a sync.
+    if (error == 0) copied_ = stamp;
+    // Nothing is known of what arrived.
+    if (error != 0) std::memset(page_hashes_, 0xff, hashes_size);
+    return error;
+  };
+  if (copied_.count != 0) {
+    const File file(path.c_str(), kReopen);
+    const int error = check_stamp(file, record.size(), copied_);
+    if (error == 0) return update(file);
+    if (!means_lost(error) && error != EACCES) return error;
   }
-  const File file(path.c_str(), kReopen);
-  if (!file) return file.error();
-  if (inode_of(file) != inode_) return EEXIST;
-  int error = write_changed_pages(file, record);
-  if (error == 0) error = error_of(sys(SYS_fdatasync, file.descriptor()));
-  if (error == EINVAL) return 0;  // The file system has no such thing as a sync.
-  // Nothing is known of what arrived. A copy that never had a header is only in the way.
-  if (error != 0 && page_hashes_[0] == 0) remove();
-  if (error != 0) std::memset(page_hashes_, 0xff, hashes_size);
-  return error;
+  remove();
+  std::memset(page_hashes_, 0, hashes_size);
+  return create(record.size(), update);
 }
 
 // From the end, so that the frames and modules that a call refers to are at least as new as the
@@ -120,38 +135,40 @@ int DumpFile::write_changed_pages(const File& file, std::span<const char> record
   return 0;
 }
 
-int DumpFile::replace_with(std::span<const char> image) {
+bool DumpFile::is_mapped(size_t size, const Stamp& stamp) const {
+  // Opening whatever else lies there might act on it.
+  const auto status = file_status(path.c_str());
+  return status && S_ISREG(status->st_mode) &&
+         !means_lost(check_stamp(File(path.c_str(), kReread), size, stamp));
+}
+
+void DumpFile::remove() {
+  if (!owns_name_) return;
+  const int error = error_of(sys(SYS_unlinkat, AT_FDCWD, path.c_str(), 0));
+  if (error == 0 || error == ENOENT) copied_ = {};
+}
+
+int replace_file(const Path& path, std::span<const char> image, const struct stat* like) {
+  if (path.empty() || path.room() == 0) return ENAMETOOLONG;
   if (!fits_size_limit(image.size())) return EFBIG;
   Path draft;
-  draft << path.view() << ".part";
+  draft << path.view() << format::kDraftExtension;
   make_parent_folders(path.view());
   const File file(draft.c_str(), kCreate, 0600);
   if (!file) return file.error();
   int error = file.write_at(image.data(), image.size(), 0);
+  if (like == nullptr) {
+    open_file_to_readers(file);
+  } else {
+    const std::array times = {like->st_atim, like->st_mtim};
+    sys(SYS_fchmod, file.descriptor(), like->st_mode & ACCESSPERMS);
+    sys(SYS_utimensat, file.descriptor(), nullptr, times.data(), 0);
+  }
   if (error == 0) {
     error = error_of(sys(SYS_renameat, AT_FDCWD, draft.c_str(), AT_FDCWD, path.c_str()));
   }
-  if (error != 0) {
-    sys(SYS_unlinkat, AT_FDCWD, draft.c_str(), 0);
-    return error;
-  }
-  inode_ = inode_of(file);
-  size_ = image.size();
-  return 0;
-}
-
-bool DumpFile::is_intact() const {
-  const auto status = file_status(path.c_str());
-  return inode_ != 0 && status && status->st_ino == inode_ && S_ISREG(status->st_mode) &&
-         static_cast<uint64_t>(status->st_size) == size_;
-}
-
-void DumpFile::remove() {
-  const auto status = file_status(path.c_str());
-  if (inode_ != 0 && status && status->st_ino == inode_) {
-    sys(SYS_unlinkat, AT_FDCWD, path.c_str(), 0);
-  }
-  inode_ = 0;
+  if (error != 0) sys(SYS_unlinkat, AT_FDCWD, draft.c_str(), 0);
+  return error;
 }
 
 }  // namespace cuguard::record

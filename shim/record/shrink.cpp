@@ -1,21 +1,26 @@
 #include "record/shrink.h"
 
 #include "cuguard/launches.h"
-#include "record/journal.h"
 
 namespace cuguard::record {
 namespace {
 
-constexpr size_t kLastCalls = 64;
+constexpr size_t kLastLaunches = 64;
 
-/// The last calls, and before those the last one of each function.
-size_t copy_last_calls(Part part, Call* kept) {
-  std::array<uint64_t, kLastCalls> times{};
+template <typename Entry>
+std::span<const Entry> as_entries(std::span<const char> bytes) {
+  return {as<const Entry>(word(bytes.data())), bytes.size() / sizeof(Entry)};
+}
+
+/// The last calls; and before those the last one of each function, and any that never returned.
+size_t copy_last_calls(std::span<const Call> calls, size_t wanted, Call* kept) {
+  std::array<uint64_t, kCallsOfARepeat> room{};
+  const std::span times(room.data(), std::min(wanted, room.size()));
   std::array<uint64_t, arch::kFirstBoundIndex> last_of{};
   const auto last_time = [&](const Call& call) -> uint64_t& {
     return last_of[call.function % last_of.size()];
   };
-  for (const Call& call : entries<Call>(part)) {
+  for (const Call& call : calls) {
     if (load(call.state) == CallState::Empty) continue;
     uint64_t& oldest = *std::ranges::min_element(times);
     oldest = std::max(oldest, call.time);
@@ -23,62 +28,82 @@ size_t copy_last_calls(Part part, Call* kept) {
   }
   const uint64_t first = std::ranges::min(times);
   size_t count = 0;
-  for (const Call& call : entries<Call>(part)) {
-    if (load(call.state) != CallState::Empty &&
-        (call.time >= first || call.time == last_time(call))) {
+  for (const Call& call : calls) {
+    const CallState reached = load(call.state);
+    if (reached != CallState::Empty &&
+        (reached == CallState::Entered || call.time >= first || call.time == last_time(call))) {
       kept[count++] = call;
     }
   }
   return count;
 }
 
-size_t copy_last_launches(Launch* kept) {
-  const std::span<Launch> all = entries<Launch>(Part::Launches);
+size_t copy_last_launches(std::span<const Launch> all, Launch* kept) {
   const auto newest =
       static_cast<size_t>(std::ranges::max_element(all, {}, &Launch::time) - all.begin());
   size_t count = 0;
-  for (size_t age = 0; age < kLastCalls; ++age) {
+  for (size_t age = 0; age < kLastLaunches; ++age) {
     if (const Launch& launch = all[(newest - age) % all.size()]; launch.time != 0)
       kept[count++] = launch;
   }
   return count;
 }
 
-size_t copy_used_entries(Part part, char* to) {
-  const Section& from = section(part);
-  const char* data = as<char>(state.base + from.offset);
-  size_t size = from.count * from.entry_size;
-  if (from.kind == SectionKind::Journal) {
-    size = journal_size(part);
-  } else {
-    while (size > 0 && data[size - 1] == 0) --size;
+size_t used_bytes(const Section& section, std::span<const char> bytes) {
+  size_t size = 0;
+  if (section.kind != SectionKind::Journal) {
+    for (size = bytes.size(); size > 0 && bytes[size - 1] == 0;) --size;
+    return size;
   }
-  const size_t count = (size + from.entry_size - 1) / from.entry_size;
-  std::memcpy(to, data, count * from.entry_size);
-  return count;
+  while (size + sizeof(Note) <= bytes.size()) {
+    const uint32_t next = load(as<const Note>(word(&bytes[size]))->size);
+    if (!is_note_size(next, bytes.size() - size)) break;
+    size += next;
+  }
+  return size;
 }
 
 }  // namespace
 
-std::span<const char> shrunk_record() {
-  auto* image = static_cast<char*>(map_memory(state.blank.file_size));
-  if (image == nullptr) return {};
-  Header& copy = *as<Header>(word(image));
-  copy = header();
-  copy.flags = (copy.flags | kShrunk) & ~uint32_t{kMirrored};
-  uint64_t size = sizeof(Header);
-  for (size_t index = 0; index < static_cast<size_t>(Part::Count); ++index) {
-    const auto part = static_cast<Part>(index);
-    Section& kept = copy.sections[index];
-    kept = section(part);
-    kept.offset = size;
-    kept.count = part >= Part::HotCalls   ? copy_last_calls(part, as<Call>(word(image) + size))
-                 : part == Part::Launches ? copy_last_launches(as<Launch>(word(image) + size))
-                                          : copy_used_entries(part, image + size);
-    size += kept.count * kept.entry_size;
+ShrunkImage::ShrunkImage(const Header& from, size_t last_calls, char* room)
+    : header_(as<Header>(word(room))), last_calls_(last_calls) {
+  *header_ = from;
+  header_->flags |= kShrunk;
+  header_->file_size = sizeof(Header);
+  header_->section_count = 0;
+}
+
+void ShrunkImage::add(const Section& section, std::span<const char> bytes) {
+  const Word end = word(header_) + header_->file_size;
+  Section& kept = header_->sections[header_->section_count++];
+  kept = section;
+  kept.offset = header_->file_size;
+  switch (section.kind) {
+    case SectionKind::HotCalls:
+    case SectionKind::RareCalls:
+    case SectionKind::CollectiveCalls:
+      kept.count = copy_last_calls(as_entries<Call>(bytes), last_calls_, as<Call>(end));
+      break;
+    case SectionKind::Launches:
+      kept.count = copy_last_launches(as_entries<Launch>(bytes), as<Launch>(end));
+      break;
+    default:
+      kept.count = (used_bytes(section, bytes) + section.entry_size - 1) / section.entry_size;
+      std::memcpy(as<void>(end), bytes.data(), kept.count * section.entry_size);
   }
-  copy.file_size = size;
-  return {image, size};
+  header_->file_size += kept.count * kept.entry_size;
+}
+
+std::span<const char> shrunk_record() {
+  constexpr size_t kLastCalls = 64;
+  auto* room = static_cast<char*>(map_memory(state.blank.file_size));
+  if (room == nullptr) return {};
+  Header from = header();
+  from.flags &= ~uint32_t{kMirrored};
+  ShrunkImage image(from, kLastCalls, room);
+  for (const Section& each : laid_out_sections())
+    image.add(each, {as<const char>(state.base + each.offset), each.count * each.entry_size});
+  return image.bytes();
 }
 
 }  // namespace cuguard::record

@@ -6,8 +6,10 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/word_map.h"
+#include "cuguard/dump_name.h"
 #include "record/dump_file.h"
 #include "record/record.h"
+#include "record/repeats.h"
 
 namespace cuguard::record {
 namespace {
@@ -20,6 +22,8 @@ struct Storage {
   DumpFile fallback;  ///< In the local folder.
   DumpFile* mapped;   ///< The one that the record's pages belong to, if any.
   DumpFile* best;     ///< The one to tell the user of, if any.
+  Path signpost;      ///< A link to the fallback, if one was made.
+  Stamp stamp;
   bool broken;
   bool closed;
   bool closing;  ///< It stays set when the dump folder never answers.
@@ -45,36 +49,57 @@ bool is_on_network(std::string_view path) {
   return false;
 }
 
-Text<160> file_name() {
+uint64_t random_word() {
   uint64_t random = 0;
   sys(SYS_getrandom, &random, sizeof random, GRND_NONBLOCK);
-  Text<160> name;
-  if (!launcher_rank().empty()) name << "rank" << launcher_rank() << '-';
-  for (const Text<72> host = host_name(); const char letter : host.view()) {
-    name << (letter == '/' || letter <= ' ' ? '_' : letter);
-  }
-  return name << '-' << process.pid << '-' << Hex{mix(random, read_clock(CLOCK_REALTIME)) >> 16U}
-              << kExtension;
+  return mix(random, read_clock(CLOCK_REALTIME));
 }
 
-/// Chooses a local folder that is this user's alone.
-bool find_fallback(std::string_view name) {
+Name file_name() {
+  Name name;
+  if (!launcher_rank().empty()) name << "rank" << launcher_rank() << '-';
+  name << process_name(process.pid).view();
+  for (const uint64_t hash :
+       {stable_hash(environment_value(kRunVariable)), command_hash(), random_word()})
+    name << text_of(name_key(hash));
+  return name << kExtension;
+}
+
+/// Gives `path` the file `name` in a local folder that is this user's alone, or else empties it.
+bool place_locally(std::string_view parent, std::string_view name, Path& path) {
   const long user = sys(SYS_geteuid);
-  Path& path = storage.fallback.path;
-  for (const std::string_view parent :
-       {environment_value("TMPDIR"), std::string_view("/tmp"), std::string_view("/var/tmp")}) {
-    if (!parent.starts_with('/')) continue;
-    path.cut() << parent << "/cuguard-" << user;
-    if (is_on_network(path.view())) continue;
+  path.cut() << parent << "/cuguard-" << user;
+  if (parent.starts_with('/') && !is_on_network(path.view())) {
     sys(SYS_mkdirat, AT_FDCWD, path.c_str(), 0700);
     const auto status = file_status(path.c_str());
     if (status && S_ISDIR(status->st_mode) && status->st_uid == user) {
+      open_folder_to_readers(path.c_str());
       path << '/' << name;
       return true;
     }
   }
   path.cut();
   return false;
+}
+
+bool find_fallback(std::string_view name) {
+  Path& path = storage.fallback.path;
+  return place_locally(environment_value("TMPDIR"), name, path) ||
+         place_locally("/tmp", name, path) || place_locally("/var/tmp", name, path);
+}
+
+/// `cuguard run` cannot know a TMPDIR that the job has set for itself, but it looks in /tmp.
+void put_up_signpost() {
+  const Path& target = storage.fallback.path;
+  if (environment_value(kRunVariable).empty() || !storage.signpost.empty()) return;
+  // This fails when the fallback lies there itself.
+  if (place_locally("/tmp", base_name(target.view()), storage.signpost))
+    sys(SYS_symlinkat, target.c_str(), AT_FDCWD, storage.signpost.c_str());
+}
+
+void remove_fallback() {
+  storage.fallback.remove();
+  if (!storage.signpost.empty()) sys(SYS_unlinkat, AT_FDCWD, storage.signpost.c_str(), 0);
 }
 
 bool has_fallback() {
@@ -84,6 +109,7 @@ bool has_fallback() {
 void settle_on(DumpFile* best, int primary_error) {
   DumpFile* before = load(storage.best);
   store(storage.best, best);
+  if (best == &storage.fallback) put_up_signpost();
   // A process that never used CUDA stays silent, even when it crashes.
   if (!is_open() || !has_flag(kUsedCuda)) return;
   Message message;
@@ -104,17 +130,22 @@ void settle_on(DumpFile* best, int primary_error) {
 }
 
 void sync_locked() {
-  if (storage.mapped != nullptr && (load(storage.broken) || !storage.mapped->is_intact())) {
+  static_assert(sizeof(Header) <= kStampOffset);
+  const Stamp& stamp = storage.stamp;
+  ++storage.stamp.count;
+  *as<Stamp>(state.base + kStampOffset) = stamp;
+  const std::span record(as<const char>(state.base), state.blank.file_size);
+  if (storage.mapped != nullptr &&
+      (load(storage.broken) || !storage.mapped->is_mapped(record.size(), stamp))) {
     storage.mapped = nullptr;
     set_flag(kMirrored);
   }
   if (storage.mapped == &storage.primary) return;
-  const std::span record(as<const char>(state.base), state.blank.file_size);
-  const int error = storage.primary.copy_changes(record);
+  const int error = storage.primary.copy_changes(record, stamp);
   if (error == 0) {
     settle_on(&storage.primary, 0);
   } else if (storage.mapped != nullptr ||
-             (has_fallback() && storage.fallback.copy_changes(record) == 0)) {
+             (has_fallback() && storage.fallback.copy_changes(record, stamp) == 0)) {
     settle_on(&storage.fallback, error);
   } else {
     settle_on(nullptr, error);
@@ -133,6 +164,7 @@ Word map_storage(size_t size) {
     expand_path(Settings().directory, storage.primary.path);
   }
   storage.primary.path << '/' << file_name().view();
+  storage.stamp.id = random_word();
 
   Word address = 0;
   const bool remote = is_on_network(storage.primary.path.view());
@@ -152,8 +184,8 @@ bool is_mirrored() { return storage.mapped != &storage.primary; }
 void note_mapping_broken() { store(storage.broken, true); }
 
 void sync_storage() {
-  const TimedLock lock(storage.syncing, 2 * kSecond);
-  if (lock && !storage.closed) sync_locked();
+  if (const TimedLock lock(storage.syncing, 2 * kSecond); lock && !storage.closed) sync_locked();
+  if (const DumpFile* best = load(storage.best)) shrink_repeats_at_start(best->path);
 }
 
 void close_storage(std::span<const char> shrunk) {
@@ -163,14 +195,16 @@ void close_storage(std::span<const char> shrunk) {
   if (!lock) return;
   if (storage.closed) return store(storage.closing, false);
   store(storage.closed, true);
-  if (!shrunk.empty() && storage.primary.replace_with(shrunk) == 0) {
+  if (!shrunk.empty() && replace_file(storage.primary.path, shrunk) == 0) {
     settle_on(&storage.primary, 0);
   } else {
     sync_locked();
-    if (storage.best == &storage.fallback && !shrunk.empty()) storage.fallback.replace_with(shrunk);
+    if (storage.best == &storage.fallback && !shrunk.empty())
+      replace_file(storage.fallback.path, shrunk);
   }
-  if (storage.best == &storage.primary) storage.fallback.remove();
+  if (storage.best == &storage.primary) remove_fallback();
   store(storage.closing, false);
+  shrink_repeats_at_end(shrunk.empty() && storage.best != nullptr ? &storage.best->path : nullptr);
 }
 
 std::string_view dump_path() {

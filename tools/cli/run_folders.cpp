@@ -84,16 +84,21 @@ std::vector<std::string> DumpFolders::existing() const {
 
 std::vector<std::string> DumpFolders::dumps_of(const std::string& run_id) const {
   const format::NameKey own = format::name_key(format::stable_hash(run_id));
-  std::set<std::string> folders = local_folders();
+  const std::set<std::string> local = local_folders();
+  std::set<std::string> folders = local;
   for (std::string& folder : existing()) folders.insert(std::move(folder));
-  std::vector<std::string> files;
+  std::set<std::string> files;
   for (const std::string& folder : folders) {
     each_name(folder, [&](std::string_view name) {
-      if (format::key_in(name, format::Key::Run) == format::text_of(own))
-        files.push_back(std::filesystem::path(folder) / name);
+      if (format::key_in(name, format::Key::Run) != format::text_of(own)) return;
+      // The shim leaves a link in /tmp to a dump that lies in the job's own TMPDIR.
+      const std::filesystem::path file = std::filesystem::path(folder) / name;
+      std::error_code is_no_link;
+      const auto target = local.contains(folder) ? read_symlink(file, is_no_link) : "";
+      files.insert(target.empty() ? file : target);
     });
   }
-  return files;
+  return {files.begin(), files.end()};
 }
 
 tool::Dumps DumpFolders::read(const std::string& run_id, bool patient) const {

@@ -97,6 +97,13 @@ Lines gap_lines(const Judgement& judgement) {
     lines.push_back(processes.size() == run.processes.size() ? text
                                                              : names_text(processes) + ": " + text);
   }
+  if (std::ranges::any_of(run.processes, [](const Process* each) {
+        return each->has_flag(format::kShrunk) && each->died();
+      })) {
+    lines.emplace_back(
+        "As a repeat in a crash loop, this run keeps only its last calls. The first and the last "
+        "time are whole.");
+  }
   return lines;
 }
 

@@ -1,0 +1,119 @@
+// Who can read a job's files, how `cuguard run` finds them, and what a crash loop leaves.
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "process/harness/harness.h"
+#include "process/harness/training.h"
+
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr const char* kAsksTooMuch = "gpu.matmul()\ngpu.Tensor(20 * GIB)";
+constexpr const char* kAsksTooMuchCause = "[application-out-of-memory";
+
+Outcome run_with_tool(const Job& job, Command command) {
+  command.insert(command.begin(), {"run", "--"});
+  return job.tool(command);
+}
+
+/// Oldest first: 'W' for a whole dump, 's' for a shrunk one.
+std::string sizes_in_turn(const Job& job, const std::string& prefix = "") {
+  std::map<uint64_t, char> by_start;
+  for (const Path& file : job.dump_files()) {
+    if (!file.filename().string().starts_with(prefix)) continue;
+    const Dump dump(file);
+    by_start[dump.header.start_unix_ns] = dump.bytes.size() < kMiB / 2 ? 's' : 'W';
+  }
+  std::string letters;
+  for (const auto& [start, letter] : by_start) letters += letter;
+  return letters;
+}
+
+}  // namespace
+
+TEST_CASE("run refuses other readers than owner and group") {
+  const Outcome outcome = Job().tool({"run", "--readers", "all", "--", "echo", "started"});
+  CHECK(outcome.ending == "exit 2");
+  CHECK(outcome.out.empty());
+  CHECK_CONTAINS(outcome.err, "is neither owner nor group");
+}
+
+TEST_CASE("a living job's dump is made again when something else takes its name") {
+  const std::string swap = GENERATE("cp $f x; mv x $f", "mv $f x; cp x $f", "ln -f victim $f");
+  Job job;
+  write_file(job.folder / "victim", std::string(4 * kMiB, 'v'));
+  job.set("SWAP", "f=$(ls dumps/*.cuguard); " + swap);
+  const Outcome outcome = run_with_tool(
+      job, job.python("gpu.matmul()\nos.system(os.environ['SWAP'])\ngpu.Tensor(20 * GIB)"));
+  CHECK_CONTAINS(outcome.err, kAsksTooMuchCause);
+  CHECK(job.dump().header.ending == Ending::Exited);
+  CHECK(job.dump_files(job.local_folder).empty());
+  CHECK(read_file(job.folder / "victim").find_first_not_of('v') == std::string::npos);
+}
+
+TEST_CASE("a network dump goes on when its file gets another inode") {
+  SKIP_UNLESS(is_on_path("bindfs") && enter_mount_namespace(),
+              "it needs bindfs, and the right to mount FUSE");
+  Job job;
+  const NetworkDisk disk(job.dump_folder, job.folder / "server");
+  SKIP_UNLESS(disk.mounted, "it needs bindfs, and the right to mount FUSE");
+  const Outcome outcome = job.run(job.python(R"(
+      gpu.matmul()
+      os.system("until grep -qs CUGUARD dumps/*; do sleep 0.05; done;"
+                "f=$(ls dumps/*); cp $f dumps/x; mv dumps/x $f")
+      gpu.Tensor(20 * GIB)
+  )"));
+  CHECK_LACKS(outcome.err, "cannot write");
+  CHECK(job.report().cause == "application-out-of-memory");
+}
+
+TEST_CASE("a crash loop keeps the first and the last of each failure whole, and every verdict") {
+  Job job;
+  const Command command = job.python(R"(
+      for _ in range(600): gpu.matmul()
+      if os.environ["HOW"] == "m": gpu.Tensor(20 * GIB)
+      if os.environ["HOW"] == "a": raise ValueError(os.getpid())
+      if os.environ["HOW"] == "b": raise ValueError(os.getpid())
+  )");
+  for (const char how : std::string("mmamabam")) job.set("HOW", {how}).run(command);
+  CHECK(sizes_in_turn(job) == "WsWssWWW");
+  const Outcome second = job.tool({"report", "--run", "2"});
+  CHECK_CONTAINS(second.out, kAsksTooMuchCause);
+  CHECK_CONTAINS(second.out, job.line_of("gpu.Tensor(20"));
+  CHECK_LACKS(second.out, "not proven");
+}
+
+TEST_CASE("a loop of SIGKILL is shrunk by the restarts, and living processes are left alone") {
+  Job job;
+  const Command command = job.python("gpu.matmul()\nprint('ready')\ntime.sleep(60)");
+  std::vector<std::unique_ptr<Child>> living;
+  for (int restart = 0; restart < 7; ++restart) {
+    const auto& child = living.emplace_back(job.start(command));
+    child->await("ready");
+    if (restart >= 4) continue;
+    child->send(SIGKILL);
+    child->wait();
+  }
+  CHECK(eventually([&] { return sizes_in_turn(job) == "WssWWWW"; }));
+}
+
+TEST_CASE("the ranks of a crash loop's middle attempts are shrunk, and still show the mismatch") {
+  Job job;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    fs::create_directory(job.folder / std::to_string(attempt));
+    job.set("SIM_NCCL_DIR", job.folder / std::to_string(attempt));
+    job.set("TORCHELASTIC_RESTART_COUNT", std::to_string(attempt));
+    wait_for_all(start_training(job, 2, R"(
+for step in range(400):
+    world.all_reduce()
+world.wait()
+world.all_reduce(1024 + rank)
+time.sleep(0.3)
+os._exit(1)
+)"));
+  }
+  CHECK(sizes_in_turn(job, "rank0") + sizes_in_turn(job, "rank1") == "WsWWsW");
+  CHECK_CONTAINS(job.tool({"report", "--run", "2"}).out, "[collective-mismatch]");
+}
