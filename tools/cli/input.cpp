@@ -60,7 +60,8 @@ void show_progress(size_t done, size_t all) {
 }  // namespace
 
 Option Input::paths_option() {
-  return {"paths", "Dump files, or folders of them. By default CUGUARD_DIR, or cuguard-dumps",
+  return {"paths",
+          "Dump files, or folders or archives of them. By default CUGUARD_DIR, or cuguard-dumps",
           &paths, "PATH"};
 }
 
@@ -84,7 +85,7 @@ std::vector<std::string> Input::places() const {
   return paths.empty() ? std::vector{default_folder()} : paths;
 }
 
-tool::Dumps Input::read(bool patient) const {
+tool::ReadOptions Input::checked_options(bool patient) const {
   std::error_code error;
   for (const std::string& folder : libraries) {
     if (!fs::is_directory(folder, error))
@@ -98,7 +99,11 @@ tool::Dumps Input::read(bool patient) const {
   }
   tool::ReadOptions options{.patient = patient};
   if (isatty(STDERR_FILENO) != 0) options.progress = show_progress;
-  return tool::read_dumps(all, options);
+  return options;
+}
+
+tool::Dumps Input::read(bool patient) const {
+  return tool::read_dumps(places(), checked_options(patient));
 }
 
 tool::Processes Input::select(const tool::Run& from) const {

@@ -22,6 +22,8 @@ struct Input {
   /// The paths, or else the folder that CUGUARD_DIR names, up to its first pattern.
   std::vector<std::string> places() const;
   /// Shows progress on a terminal. Throws when a named path or library folder does not exist.
+  tool::ReadOptions checked_options(bool patient) const;
+  /// With those.
   tool::Dumps read(bool patient) const;
   /// The same, and it throws when there is no dump. It prints the files that could not be read, or
   /// only in part.

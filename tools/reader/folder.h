@@ -1,18 +1,16 @@
 // Finds the dumps under the paths that a user names, and reads them.
 #pragma once
 
-#include "reader/process.h"
+#include "reader/archive.h"
 
 namespace cuguard::tool {
 
-inline constexpr size_t kMostDumps = 65536;
-inline constexpr size_t kMostFolderEntries = 1U << 20U;
 inline constexpr uint64_t kMostFootprint = 4 * kGiB;
 
 struct Dumps {
   std::vector<Process> processes;
   std::vector<std::string> problems;  ///< "PATH is not a cuguard dump"
-  size_t unreadable = 0;              ///< Those of them that are named as dumps.
+  size_t unreadable = 0;              ///< Those of them that are named as dumps, or may hide one.
 };
 
 struct ReadOptions {
@@ -22,8 +20,15 @@ struct ReadOptions {
   std::function<void(size_t, size_t)> progress;
 };
 
-/// Files are taken as they are named. Folders are searched three levels deep for *.cuguard,
-/// without following links to folders. Throws std::runtime_error past one of the limits above.
+/// Files are taken as they are named, and unpacked if need be. Folders, linked ones too, are
+/// searched three levels deep for *.cuguard, compressed or not. Throws std::runtime_error past a
+/// limit.
 Dumps read_dumps(const std::vector<std::string>& paths, const ReadOptions& options = {});
+
+/// For one who removes files. It takes any number of dumps, and keeps of each only what ties it to
+/// its run and how it ended. It enters no archive, and no linked folder that is not named. The
+/// folders' other files go to `on_other_file`.
+Dumps read_outlines(const std::vector<std::string>& paths, const ReadOptions& options,
+                    const std::function<void(const std::string&)>& on_other_file);
 
 }  // namespace cuguard::tool

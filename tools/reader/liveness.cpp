@@ -128,6 +128,14 @@ double now_unix() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+bool is_only_silent(const Process& process) {
+  if (process.state != State::Vanished || is_local(process)) return false;
+  static const double booted =
+      now_unix() - std::strtod(first_line("/proc/uptime").c_str(), nullptr);
+  static const std::string host = first_line("/proc/sys/kernel/hostname");
+  return process.host != host || process.start_unix() + process.last_alive > booted;
+}
+
 void settle_liveness(std::span<Process> processes, bool patient) {
   const double now = now_unix();
   std::vector<Process*> doubtful;
@@ -143,8 +151,9 @@ void settle_liveness(std::span<Process> processes, bool patient) {
       }
     } else if (!patient) {
       if (age < 3 * kHeartbeatLimit) process.state = State::Running;
-    } else if (age < kMostClockError ||
-               std::abs(now - process.modified_unix) < 3 * kHeartbeatLimit) {
+    } else if (!process.source.unpacked.file &&
+               (age < kMostClockError ||
+                std::abs(now - process.modified_unix) < 3 * kHeartbeatLimit)) {
       doubtful.push_back(&process);
     }
   }

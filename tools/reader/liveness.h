@@ -14,4 +14,8 @@ double now_unix();
 /// that the answer does not rest on two clocks agreeing. Otherwise its age decides.
 void settle_liveness(std::span<Process> processes, bool patient);
 
+/// It counts as Vanished only because its heartbeat has stopped, where /proc cannot be asked. A
+/// process that is suspended on another host looks the same.
+bool is_only_silent(const Process& process);
+
 }  // namespace cuguard::tool
