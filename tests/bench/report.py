@@ -1,4 +1,6 @@
-"""report.py BUILD [RANKS...]: the time and memory of `cuguard report` on two cores, by ranks."""
+"""report.py BUILD [RANKS...]: the time and memory of `report` and `metrics` on two cores."""
+
+from __future__ import annotations
 
 import os
 import shutil
@@ -8,55 +10,81 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 DUMP_BYTES = 4 << 20
 REPEATS = 3
+MOST_SECONDS = 10
+MOST_MIB = 1024
+CAUSES = {"healthy": "healthy", "stalled": "transport-stall", "timed-out": "rank-absent"}
 
 
-def forget_pages(folder):
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    peak_mib: float
+    text: str
+
+
+def forget_pages(folder: Path) -> None:
     for path in folder.iterdir():
         with path.open("rb") as file:
             os.fdatasync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        # Or else `report` would wait to see whether a heartbeat moves.
+        os.utime(path, (0, 0))
 
 
-def report(build, folder):
-    """Returns the seconds, the peak MiB, the text and the seconds of CPU time."""
+def run(build: Path, command: str, folder: Path) -> Cost:
     start = time.monotonic()
-    with subprocess.Popen([build / "cuguard", "report", folder], stdout=subprocess.PIPE) as child:
+    with subprocess.Popen([build / "cuguard", command, folder], stdout=subprocess.PIPE) as child:
+        assert child.stdout is not None
         text = child.stdout.read().decode()
         usage = os.wait4(child.pid, 0)[2]
-    return time.monotonic() - start, usage.ru_maxrss / 1024, text, usage.ru_utime + usage.ru_stime
+    cpu = usage.ru_utime + usage.ru_stime
+    return Cost(time.monotonic() - start, cpu, usage.ru_maxrss / 1024, text)
 
 
-def measure(build, ranks):
+def is_right(command: str, text: str, ranks: int, kind: str) -> bool:
+    if command == "metrics":
+        return f'cause="{CAUSES[kind]}"' in text and text.count("\ncuguard_gpu_free_b") == ranks
+    blames_the_last = text.startswith(f"rank {ranks - 1} ")
+    return f"[{CAUSES[kind]}" in text and blames_the_last == (kind == "timed-out")
+
+
+def measure(build: Path, ranks: int, kind: str) -> bool:
+    """Prints a line for each command, and returns whether both kept the bounds."""
     if shutil.disk_usage(build).free < 1.2 * ranks * DUMP_BYTES:
         sys.exit(f"{ranks} dumps need {ranks * DUMP_BYTES >> 30} GiB free in {build}")
+    kept = True
     with tempfile.TemporaryDirectory(dir=build) as name:
         folder = Path(name)
-        subprocess.run([build / "report-dumps", folder, str(ranks)], check=True)
-        forget_pages(folder)
-        cold = report(build, folder)
-        warm = [report(build, folder) for _ in range(REPEATS)]
-    text = cold[2]
-    if not text.startswith(f"rank {ranks - 1} ") or "[rank-absent]" not in text:
-        sys.exit(f"the verdict is wrong:\n{text}")
-    screen = text[: text.index("\n\n", text.index("Remedy:"))].splitlines()
-    seconds = statistics.median(each[0] for each in warm)
-    cpu = statistics.median(each[3] for each in warm)
-    peak = max(each[1] for each in [cold, *warm])
-    print(
-        f"{ranks:6} {cold[0]:8.2f} {seconds:10.2f} {cpu:7.2f} {peak:9.0f} {len(screen):6}",
-        flush=True,
-    )
-    return screen
+        subprocess.run([build / "report-dumps", folder, str(ranks), kind], check=True)
+        for command in ("report", "metrics"):
+            forget_pages(folder)
+            cold = run(build, command, folder)
+            if not is_right(command, cold.text, ranks, kind):
+                sys.exit(f"the {command} of a {kind} job is wrong:\n{cold.text[:2000]}")
+            warm = [run(build, command, folder) for _ in range(REPEATS)]
+            wall = statistics.median(each.wall for each in warm)
+            cpu = statistics.median(each.cpu for each in warm)
+            peak = max(each.peak_mib for each in [cold, *warm])
+            kept &= cold.wall <= MOST_SECONDS and peak <= MOST_MIB
+            print(
+                f"{ranks:6} {kind:10} {command:8} {cold.wall:7.2f} {cold.cpu:7.2f}"
+                f" {wall:9.2f} {cpu:7.2f} {peak:9.0f}",
+                flush=True,
+            )
+    return kept
 
 
-def main():
+def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    print(" ranks  cold, s  cached, s  CPU, s  peak MiB  lines")
-    screens = [measure(Path(sys.argv[1]), int(each)) for each in sys.argv[2:] or (256, 1024, 4096)]
-    print("", *screens[-1], sep="\n")
+    print(" ranks job        command  disk, s  CPU, s cached, s  CPU, s  peak MiB")
+    sizes = [int(each) for each in sys.argv[2:]] or [4096]
+    kept = [measure(Path(sys.argv[1]), ranks, kind) for ranks in sizes for kind in CAUSES]
+    if not all(kept):
+        sys.exit(f"a command took more than {MOST_SECONDS} s or {MOST_MIB} MiB")
 
 
 if __name__ == "__main__":

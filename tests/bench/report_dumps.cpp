@@ -1,6 +1,7 @@
-// report-dumps FOLDER RANKS [small]: writes the full 4 MiB dumps of a job with tensor and data
+// report-dumps FOLDER RANKS [KIND]: writes the full 4 MiB dumps of a job with tensor and data
 // parallelism, in which the last rank stays in write_checkpoint until the others have timed out.
-// Small ones hold a hundredth of the calls and notes.
+// KIND: `small` dumps hold a hundredth of the calls and notes; a `healthy` job exits 0; in a
+// `stalled` one every rank has entered a collective that never finishes, and none has an ending.
 #include <cstdio>
 #include <fstream>
 
@@ -13,7 +14,8 @@ namespace {
 
 constexpr int kPerHost = 8;
 
-DumpBuilder rank_of_job(int rank, int size, int share) {
+DumpBuilder rank_of_job(int rank, int size, const std::string& kind) {
+  const int share = kind == "small" ? 100 : 1;
   DumpBuilder process(100 + rank % kPerHost, "node" + std::to_string(rank / kPerHost));
   const uint64_t tensor = 10'000 + rank / kPerHost;
   const uint64_t data = 10 + rank % kPerHost;
@@ -43,6 +45,8 @@ DumpBuilder rank_of_job(int rank, int size, int share) {
         .enqueue(1, "ncclAllReduce")
         .finish(1);
   }
+  if (kind == "healthy") return process.exit(0);
+  if (kind == "stalled") return process.enqueue(1, "ncclAllReduce").pause(600);
   if (rank == size - 1)
     return process.at("/src/save.py", 22, "write_checkpoint").pause(602).sigterm("slurmstepd");
   const bool beside_it = rank / kPerHost == (size - 1) / kPerHost;
@@ -60,11 +64,11 @@ DumpBuilder rank_of_job(int rank, int size, int share) {
 
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
-  const bool small = argc > 3;
+  const std::string kind = argc > 3 ? argv[3] : "";
   const int size = std::stoi(argv[2]);
   for (int rank = 0; rank < size; ++rank) {
     std::ofstream file(std::string(argv[1]) + "/rank" + std::to_string(rank) + ".cuguard");
-    if (file << rank_of_job(rank, size, small ? 100 : 1).bytes(small ? 0 : mib(4)) << std::flush)
+    if (file << rank_of_job(rank, size, kind).bytes(kind == "small" ? 0 : mib(4)) << std::flush)
       continue;
     std::perror(argv[1]);
     return 1;

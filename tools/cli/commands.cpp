@@ -3,7 +3,7 @@
 namespace cuguard::cli {
 
 std::vector<Command> all_commands() {
-  return {run_command(),   report_command(), calls_command(),  watch_command(),
+  return {run_command(),   report_command(), calls_command(),  watch_command(), metrics_command(),
           trace_command(), prune_command(),  doctor_command(), path_command()};
 }
 

@@ -9,6 +9,7 @@ Command run_command();
 Command report_command();
 Command calls_command();
 Command watch_command();
+Command metrics_command();
 Command trace_command();
 Command prune_command();
 Command doctor_command();
