@@ -41,6 +41,9 @@ enum class NoteKind : uint16_t {
   Capture = 35,
   WriteError = 36,
   Aftermath = 37,
+  // In endings.h.
+  Caught = 50,
+  Sender = 51,
 };
 
 struct Note {

@@ -13,6 +13,7 @@
 #include "libraries/driver_start.h"
 #include "libraries/invocation.h"
 #include "lifecycle/housekeeper.h"
+#include "python/caught.h"
 #include "python/interpreter.h"
 #include "python/uncaught.h"
 #include "ranks/operations.h"
@@ -21,6 +22,7 @@
 #include "reserve/curve.h"
 #include "stacks/libunwind.h"
 #include "stacks/modules.h"
+#include "stacks/python_stack.h"
 
 namespace cuguard::lifecycle {
 namespace {
@@ -73,6 +75,7 @@ void attach_python() {
     record::note_lack("python", line.view());
   }
   python::after_uncaught = failure::note_aftermath;
+  python::has_made_gpu_calls = stacks::is_known_code;
   python::watch_uncaught_exceptions();
 }
 

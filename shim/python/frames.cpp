@@ -20,16 +20,23 @@ template <size_t N>
 void append_utf8(Text<N>& text, uint32_t point) {
   const auto put = [&text](uint32_t byte) { text << static_cast<char>(byte); };
   if (text.room() < 4) return;
-  if (point < ' ' || (point >= 0xd800 && point < 0xe000) || point > 0x10ffff) return put('?');
+  // os.fsdecode keeps a byte that is not UTF-8 in this range. The tool shows the byte escaped.
+  if (point >= 0xdc80 && point <= 0xdcff) return put(point);
+  if (point == 0 || (point >= 0xd800 && point < 0xe000)) {
+    text << (point == 0 ? "\\x0" : "\\u") << Hex{point};
+    return;
+  }
+  if (point > 0x10ffff) return put('?');
   if (point < 0x80) return put(point);
   const unsigned more = 1U + (point >= 0x800 ? 1U : 0U) + (point >= 0x10000 ? 1U : 0U);
   put((0xff80U >> more & 0xffU) | point >> (6 * more));
   for (unsigned left = more; left-- > 0;) put(0x80U | (point >> (6 * left) & 0x3fU));
 }
 
-/// Of a string that is too long it keeps the end, where a path has its file name.
+enum class Keep : uint8_t { Start, End };
+
 template <size_t N>
-void append_string(const Layout& layout, Memory& memory, Word string, Text<N>& text) {
+void append_string(const Layout& layout, Memory& memory, Word string, Text<N>& text, Keep keep) {
   const auto length = memory.get<size_t>(at(string, kObjectLength));
   const auto state = memory.get<uint32_t>(at(string, kStringState));
   const size_t width = state >> 2U & 7U;
@@ -40,7 +47,8 @@ void append_string(const Layout& layout, Memory& memory, Word string, Text<N>& t
     return;
   }
   const Word data = at(string, is_ascii ? layout.ascii_data : layout.compact_data);
-  for (size_t index = length - std::min(length, N - 8); index < length; ++index) {
+  const size_t first = keep == Keep::End ? length - std::min(length, N - 8) : 0;
+  for (size_t index = first; index < std::min(length, first + N); ++index) {
     uint32_t point = 0;
     if (!memory.read(data + index * width, &point, width)) return;
     append_utf8(text, point);
@@ -78,8 +86,13 @@ int line_of(const Layout& layout, Memory& memory, RawFrame frame, Word shift) {
 void read_code_name(const Layout& layout, Memory& memory, Word code, CodeName& result) {
   const Word file = memory.get<Word>(at(code, layout.file));
   const Word name = memory.get<Word>(at(code, layout.name));
-  append_string(layout, memory, file, result.file.cut());
-  append_string(layout, memory, name, result.name.cut());
+  // A path has its file name at the end.
+  append_string(layout, memory, file, result.file.cut(), Keep::End);
+  append_string(layout, memory, name, result.name.cut(), Keep::End);
+}
+
+void append_message(const Layout& layout, Memory& memory, Word string, ExceptionMessage& text) {
+  append_string(layout, memory, string, text, Keep::Start);
 }
 
 bool append_frame(StackText& text, std::string_view file, int64_t line, std::string_view name) {

@@ -69,6 +69,11 @@ int line_of(const Layout& layout, Memory& memory, RawFrame frame, Word shift = 0
 
 void read_code_name(const Layout& layout, Memory& memory, Word code, CodeName& result);
 
+using ExceptionMessage = Text<4001>;
+
+/// Of a string that is too long it keeps the start.
+void append_message(const Layout& layout, Memory& memory, Word string, ExceptionMessage& text);
+
 /// Lines of "FILE\tLINE\tFUNCTION\n", innermost first.
 using StackText = Text<16384>;
 

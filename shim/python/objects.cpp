@@ -4,12 +4,29 @@
 
 #include "base/loader.h"
 #include "base/sync.h"
+#include "base/text.h"
 
 namespace cuguard::python {
 namespace {
 
 constinit Api found{};
 constinit bool is_found = false;
+
+bool resolve_objects(Api& api) {
+  const auto bind = [](Word& object, Word value) {
+    store(object, value);
+    return value != 0;
+  };
+  const auto symbol = [](const char* name) { return word(find_symbol(RTLD_DEFAULT, name)); };
+  return bind(api.none, symbol("_Py_NoneStruct")) &&
+         bind(api.builtin_type, symbol("PyCFunction_Type")) &&
+         bind(api.traceback_type, symbol("PyTraceBack_Type")) &&
+         bind(api.os_error, exception_type("OSError")) &&
+         bind(api.no_errors[0], exception_type("SystemExit")) &&
+         bind(api.no_errors[1], exception_type("StopIteration")) &&
+         bind(api.no_errors[2], exception_type("StopAsyncIteration")) &&
+         bind(api.no_errors[3], exception_type("GeneratorExit"));
+}
 
 bool resolve(Api& api) {
   const auto bind = [](auto& function, const char* name) {
@@ -30,10 +47,16 @@ bool resolve(Api& api) {
          bind(api.attribute, "PyObject_GetAttrString") && bind(api.call, "PyObject_CallObject") &&
          bind(api.call_with, "PyObject_CallFunctionObjArgs") &&
          bind(api.new_function, "PyCFunction_NewEx") && bind(api.to_string, "PyObject_Str") &&
-         bind(api.utf8, "PyUnicode_AsUTF8") && bind(api.to_long, "PyLong_AsLong") &&
+         bind(api.utf8, "PyUnicode_AsUTF8AndSize") && bind(api.to_long, "PyLong_AsLong") &&
          bind(api.add_reference, "Py_IncRef") && bind(api.drop_reference, "Py_DecRef") &&
          bind(api.clear_error, "PyErr_Clear") && bind(api.fetch_error, "PyErr_Fetch") &&
-         bind(api.restore_error, "PyErr_Restore");
+         bind(api.restore_error, "PyErr_Restore") &&
+         bind(api.encode, "PyUnicode_AsEncodedString") &&
+         bind(api.bytes_of, "PyBytes_AsStringAndSize") &&
+         bind(api.to_long_quietly, "PyLong_AsLongAndOverflow") &&
+         bind(api.handled_error, "PyErr_GetExcInfo") &&
+         bind(api.current_frame, "PyEval_GetFrame") && bind(api.is_subtype, "PyType_IsSubtype") &&
+         resolve_objects(api);
 }
 
 }  // namespace
@@ -43,14 +66,23 @@ const Api* api() {
   return load(is_found) ? &found : nullptr;
 }
 
+Word exception_type(std::string_view name) {
+  const void* variable = find_symbol(RTLD_DEFAULT, (Text<48>() << "PyExc_" << name).c_str());
+  return variable != nullptr ? *static_cast<const Word*>(variable) : 0;
+}
+
 Reference::Reference(Object* owned) : object_(owned) {
   if (owned == nullptr) found.clear_error();
 }
 
-Reference::~Reference() { found.drop_reference(object_); }
+Reference::~Reference() {
+  found.drop_reference(encoded_);
+  found.drop_reference(object_);
+}
 
 Reference& Reference::operator=(Reference&& other) noexcept {
   std::swap(object_, other.object_);
+  std::swap(encoded_, other.encoded_);
   return *this;
 }
 
@@ -91,9 +123,17 @@ Reference Reference::to_string() const {
 }
 
 std::string_view Reference::text() const {
-  const char* text = object_ != nullptr ? found.utf8(object_) : nullptr;
-  if (text == nullptr) found.clear_error();
-  return text != nullptr ? text : "";
+  ssize_t size = 0;
+  const char* text = object_ != nullptr ? found.utf8(object_, &size) : nullptr;
+  if (text != nullptr) return {text, static_cast<size_t>(size)};
+  for (const char* errors : {"surrogateescape", "backslashreplace"}) {
+    found.clear_error();
+    if (object_ != nullptr && encoded_ == nullptr)
+      encoded_ = found.encode(object_, "utf-8", errors);
+  }
+  found.clear_error();
+  if (encoded_ == nullptr || found.bytes_of(encoded_, &text, &size) != 0) return "";
+  return {text, static_cast<size_t>(size)};
 }
 
 long Reference::number() const {

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "arch/arch.h"
 
@@ -36,14 +37,25 @@ struct Api {
   Object* (*call_with)(Object*, ...);
   Object* (*new_function)(const Method*, Object*, Object*);
   Object* (*to_string)(Object*);
-  const char* (*utf8)(Object*);
+  const char* (*utf8)(Object*, ssize_t*);
+  Object* (*encode)(Object*, const char*, const char*);
+  int (*bytes_of)(Object*, const char**, ssize_t*);
   long (*to_long)(Object*);
+  long (*to_long_quietly)(Object*, int*);
   Object* (*from_long)(long);
   void (*add_reference)(Object*);
   void (*drop_reference)(Object*);
   void (*clear_error)();
   void (*fetch_error)(Object**, Object**, Object**);
   void (*restore_error)(Object*, Object*, Object*);
+  void (*handled_error)(Object**, Object**, Object**);
+  Object* (*current_frame)();
+  int (*is_subtype)(Object*, Object*);
+  Word none;
+  Word builtin_type;
+  Word traceback_type;
+  Word os_error;
+  std::array<Word, 4> no_errors;  ///< The exceptions by which code stops in order.
   // From Python 3.10.
   int (*disable_collector)();
   int (*enable_collector)();
@@ -52,6 +64,9 @@ struct Api {
 /// Null when the interpreter lacks any of them.
 const Api* api();
 
+/// A built-in exception's class, by its name; or 0. It needs no GIL.
+Word exception_type(std::string_view name);
+
 /// An owned reference. Any step on a null one gives a null one, and no step leaves an exception.
 class Reference {
  public:
@@ -59,7 +74,8 @@ class Reference {
   /// A module that has been imported already.
   static Reference module(const char* name);
 
-  Reference(Reference&& other) noexcept : object_(other.object_) { other.object_ = nullptr; }
+  Reference() = default;
+  Reference(Reference&& other) noexcept { *this = std::move(other); }
   Reference& operator=(Reference&& other) noexcept;
   Reference(const Reference&) = delete;
   Reference& operator=(const Reference&) = delete;
@@ -74,7 +90,8 @@ class Reference {
   /// Calls this object with one argument: `method` as a function, bound to this object.
   Reference operator()(const Method& method) const;
   Reference to_string() const;
-  /// Of a string. It lives as long as the string does.
+  /// Of a string, with the bytes of a file name that is not UTF-8 as they were. It lives as long as
+  /// this reference does.
   std::string_view text() const;
   /// -1 for anything but an integer.
   long number() const;
@@ -82,7 +99,8 @@ class Reference {
 
  private:
   explicit Reference(Object* owned);
-  Object* object_;
+  Object* object_ = nullptr;
+  mutable Object* encoded_ = nullptr;  ///< What text() points into, where the string has no UTF-8.
 };
 
 /// For a scope in the middle of the job's own C code: puts its pending exception aside, and keeps

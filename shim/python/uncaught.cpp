@@ -1,13 +1,9 @@
 #include "python/uncaught.h"
 
-#include "python/frames.h"
-#include "python/objects.h"
-#include "record/journal.h"
+#include "python/caught.h"
 
 namespace cuguard::python {
 namespace {
-
-constexpr size_t kLongestMessage = 4000;
 
 constinit Once hook_added;  // A forked child inherits the hook.
 
@@ -15,6 +11,8 @@ constinit Once hook_added;  // A forked child inherits the hook.
 /// child starts afresh.
 struct Traceback {
   Mutex mutex;
+  Text<256> type;
+  ExceptionMessage message;
   StackText outermost_first;
   StackText text;
 };
@@ -48,52 +46,70 @@ void describe_traceback(Object* first) {
   }
 }
 
-/// The event's arguments are the hook, the type, the value and the traceback.
-void record_exception(Object* arguments) {
-  const auto argument = [arguments](ssize_t index) {
-    return Reference::borrowed(api()->tuple_item(arguments, index));
-  };
-  const Reference type = argument(1);
-  Text<256> name;
-  if (const Reference module = type["__module__"];
-      !module.text().empty() && module.text() != "builtins" && module.text() != "__main__") {
-    name << module.text() << '.';
-  }
-  name << type["__qualname__"].text();
-  const Reference message = argument(2).to_string();
-  const std::string_view text = message.text();
-  describe_traceback(api()->tuple_item(arguments, 3));
-  // An interactive session has many, and must not use up the room that a crash needs.
-  const bool has_room =
-      record::journal_size(record::Part::Ending) < record::section(record::Part::Ending).count / 4;
-  record::append(
-      has_room ? record::Journal::Ending : record::Journal::Failures, format::NoteKind::Exception,
-      format::ExceptionNote{format::Language::Python, thread_id()},
-      {name.view(), {text.data(), std::min(text.size(), kLongestMessage)}, traceback.text.view()});
-  if (after_uncaught != nullptr) after_uncaught(argument(2));
-}
-
 int on_audit_event(const char* event, Object* arguments, void* /*data*/) {
-  if (std::strcmp(event, "sys.excepthook") != 0 || !record::is_open()) return 0;
-  if (const TimedLock lock{traceback.mutex, 0}; lock) {
-    const KeptErrno kept;
-    record_exception(arguments);
+  if (std::strcmp(event, "object.__getattr__") == 0) {
+    // A program can raise any event itself, with any arguments.
+    if (!record::is_open() || live_layout() == nullptr ||
+        *as<Word>(at(word(arguments), kObjectLength)) == 0)
+      return 0;
+    const Word object = word(api()->tuple_item(arguments, 0));
+    if (*as<Word>(at(object, kObjectType)) == api()->traceback_type) note_traceback_read(object);
+  } else if (std::strcmp(event, "sys.excepthook") == 0 && record::is_open()) {
+    // Its arguments are the hook, the type, the value and the traceback.
+    record_uncaught(Reference::borrowed(api()->tuple_item(arguments, 2)),
+                    Reference::borrowed(api()->tuple_item(arguments, 3)));
   }
   return 0;
 }
 
 int add_hook(void* /*data*/) {
-  std::array<Object*, 3> error{};
-  api()->fetch_error(error.data(), &error[1], &error[2]);
+  const Interlude interlude;
   api()->add_audit_hook(on_audit_event, nullptr);
-  api()->restore_error(error[0], error[1], error[2]);
+  watch_exit_functions();
   return 0;
 }
 
 }  // namespace
 
+void describe_exception(const Reference& exception, Text<256>& type, ExceptionMessage& message) {
+  const Reference its_class = exception["__class__"];
+  type.cut();
+  if (const Reference module = its_class["__module__"];
+      !module.text().empty() && module.text() != "builtins" && module.text() != "__main__" &&
+      module.text() != "__mp_main__") {
+    type << module.text() << '.';
+  }
+  type << its_class["__qualname__"].text();
+  const Reference string = exception.to_string();
+  message.cut();
+  // A zero byte would end the note's text.
+  for (std::string_view rest = string.text(); !rest.empty() && message.room() > 0;) {
+    const bool has_zero = rest.find('\0') != std::string_view::npos;
+    message << take_until(rest, '\0') << (has_zero ? "\\x00" : "");
+  }
+}
+
+record::Journal journal_for_exceptions() {
+  const bool has_room =
+      record::journal_size(record::Part::Ending) < record::section(record::Part::Ending).count / 4;
+  return has_room ? record::Journal::Ending : record::Journal::Failures;
+}
+
+void record_uncaught(const Reference& exception, const Reference& first_entry) {
+  const TimedLock lock(traceback.mutex, 0);
+  if (!lock) return;
+  const KeptErrno kept;
+  describe_exception(exception, traceback.type, traceback.message);
+  describe_traceback(as<Object>(first_entry.address()));
+  record::append(journal_for_exceptions(),
+                 format::ExceptionNote{format::Language::Python, thread_id()},
+                 {traceback.type.view(), traceback.message.view(), traceback.text.view()});
+  if (after_uncaught != nullptr) after_uncaught(exception);
+}
+
 void watch_uncaught_exceptions() {
   if (!is_running() || api() == nullptr || !hook_added.first()) return;
+  watch_exception_types();
   if (caller_runs_main_interpreter()) {
     add_hook(nullptr);
   } else {

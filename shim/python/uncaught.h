@@ -2,13 +2,25 @@
 // sys.excepthook, so a custom hook hides nothing and a kill during teardown loses nothing.
 #pragma once
 
-namespace cuguard::python {
+#include "python/frames.h"
+#include "python/objects.h"
+#include "record/journal.h"
 
-class Reference;
+namespace cuguard::python {
 
 /// Runs with the GIL once the exception is recorded. It is set before the watch begins.
 inline void (*after_uncaught)(const Reference& exception) = nullptr;
 
+/// Starts the watch of caught.h too.
 void watch_uncaught_exceptions();
+
+/// With the GIL, as is the next.
+void record_uncaught(const Reference& exception, const Reference& first_entry);
+
+/// It runs the exception's `__str__`.
+void describe_exception(const Reference& exception, Text<256>& type, ExceptionMessage& message);
+
+/// An interactive session has many exceptions, and must not use up the room that a crash needs.
+record::Journal journal_for_exceptions();
 
 }  // namespace cuguard::python

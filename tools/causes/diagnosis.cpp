@@ -46,6 +46,7 @@ Diagnosis diagnose(const Run& run, const Coverage& coverage, Record& record, Dea
     if (!failures.empty()) result.death.onset = result.death.end;
     failures.clear();
     result.candidate = first_fitting({run, coverage, process, record, result.death, nullptr});
+    if (const auto& caught = result.death.caught) result.candidate.inferred |= caught->is_inferred;
   }
   // Whether a failure was survived is told from the calls after it, and from where it was raised.
   if (!process.failures.empty()) result.candidate.rests_on |= {Topic::Calls};

@@ -133,29 +133,21 @@ bool launched_after(Record& record, double time) {
   return !last.empty() && seconds(last[0].time) > time + kTimeToStop;
 }
 
+bool is_work(FunctionKind kind) {
+  using enum FunctionKind;
+  constexpr std::array kWork = {Allocate,   AllocatePool, AllocateManaged, AllocateHost,
+                                Plan,       Handle,       Execute,         CommCreate,
+                                Collective, Send,         Receive};
+  return std::ranges::count(kWork, kind) > 0;
+}
+
 bool worked_after(Record& record, double time, uint32_t thread) {
   const Process& process = record.process();
   bool worked = false;
   record.each_call([&](const Call& call) {
     if (worked || call.state != format::CallState::Returned || call.status != 0) return;
     if (seconds(call.time) <= time + (call.thread == thread ? 0 : kTimeToStop)) return;
-    switch (process.function(call.function).note.kind) {
-      case FunctionKind::Allocate:
-      case FunctionKind::AllocatePool:
-      case FunctionKind::AllocateManaged:
-      case FunctionKind::AllocateHost:
-      case FunctionKind::Plan:
-      case FunctionKind::Handle:
-      case FunctionKind::Execute:
-      case FunctionKind::CommCreate:
-      case FunctionKind::Collective:
-      case FunctionKind::Send:
-      case FunctionKind::Receive:
-        worked = true;
-        break;
-      default:
-        break;
-    }
+    worked = is_work(process.function(call.function).note.kind);
   });
   return worked;
 }
@@ -189,15 +181,24 @@ bool is_sticky(const Process& process, const Failure& failure) {
 
 std::optional<Death> find_death(Record& record, bool awaited) {
   const Process& process = record.process();
-  if (process.ended_well()) return caught_fault(record);
   Death death{.exception = find_exception(record),
               .crash = find_crash(process),
               .onset = process.last_alive};
+  if (process.ended_well()) {
+    if (auto fault = caught_fault(record)) return fault;
+    death.exception = nullptr;
+  }
+  if (auto caught = death.exception == nullptr ? fatal_caught(record) : std::nullopt) {
+    death.caught = std::make_shared<Caught>(std::move(*caught));
+    death.exception = &death.caught->exception;
+  }
+  if (process.ended_well() && death.exception == nullptr) return std::nullopt;
   if (death.crash) death.onset = death.crash->time;
   if (death.exception != nullptr) {
     const bool is_python = death.exception->note.language == format::Language::Python;
     if (death.crash && death.crash->time + kWindDown < death.exception->time) {
       death.exception = nullptr;
+      death.caught.reset();
     } else {
       death.onset = std::min(death.onset, death.exception->time);
       // What crashes while Python shuts down after an exception is not the cause.

@@ -1,7 +1,9 @@
 // How one process came to its end: which failure, exception or signal it did not survive.
 #pragma once
 
-#include "reader/record.h"
+#include <memory>
+
+#include "model/caught.h"
 
 namespace cuguard::tool {
 
@@ -10,6 +12,7 @@ struct Death {
   /// counts as that call's failure.
   std::vector<Failure> failures;
   const Exception* exception = nullptr;
+  std::shared_ptr<const Caught> caught;  ///< Holds `exception`, if the program caught that.
   std::optional<Signal> crash;
   std::optional<Signal> termination;  ///< A signal from outside that came before all else.
   double onset = 0;                   ///< When the first of these happened.
@@ -21,6 +24,8 @@ struct Death {
 /// a failure after which it did nothing more counts, although it lived on.
 std::optional<Death> find_death(Record& record, bool awaited = false);
 
+/// Whether a call of this kind shows that the job is at work.
+bool is_work(FunctionKind kind);
 /// Whether it allocated, planned, executed or communicated with success after `time`. Threads other
 /// than `thread` count only after the moment that a dying process takes to stop them.
 bool worked_after(Record& record, double time, uint32_t thread = 0);

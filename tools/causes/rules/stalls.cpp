@@ -130,7 +130,8 @@ bool may_wait_on_host(const Analysis& analysis, Symbols& symbols) {
   }
   const auto may_wait = [](const Process* each) {
     return !each->ended_well() &&
-           (!each->exceptions.empty() || each->note_kinds.contains(format::NoteKind::Standstill));
+           (!each->exceptions.empty() || each->note_kinds.contains(format::NoteKind::Caught) ||
+            each->note_kinds.contains(format::NoteKind::Standstill));
   };
   return std::ranges::any_of(analysis.run->processes, may_wait);
 }

@@ -23,6 +23,23 @@ std::string place_text(const ProcessContext& c) {
          site;
 }
 
+std::string caught_text(const ProcessContext& c) {
+  const Caught* caught = c.death.caught.get();
+  if (caught == nullptr || caught->catcher() == nullptr) return {};
+  const std::string catcher = python_site({*caught->catcher()}, 1);
+  if (caught->note.sighting == format::Sighting::Handling)
+    return fmt::format("It was caught at {}, whose handler ended the program.", catcher);
+  if (caught->note.sighting == format::Sighting::Kept)
+    return fmt::format("It was caught at {}, and still held when the program exited.", catcher);
+  if (c.process.state == State::Running)
+    return fmt::format("It was caught at {}, and no GPU work has followed.", catcher);
+  return fmt::format(
+      "It was caught at {}. No GPU work followed, and {} later the process {}{}.", catcher,
+      duration_text(c.process.last_alive - caught->exception.time),
+      c.process.state == State::Exited || c.process.state == State::Replaced ? "" : "was ",
+      ending_text(c.process));
+}
+
 }  // namespace
 
 Wording opening(const ProcessContext& c, std::string summary, std::string remedy) {
@@ -30,6 +47,7 @@ Wording opening(const ProcessContext& c, std::string summary, std::string remedy
   if (c.failure == nullptr) {
     if (c.exception() != nullptr) result.add(exception_text(*c.exception(), 300));
     result.add(place_text(c));
+    result.add(caught_text(c));
     return result;
   }
   const bool crashed = c.crashed_in_call() && c.death.crash;

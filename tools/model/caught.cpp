@@ -1,0 +1,168 @@
+#include "model/caught.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "model/death.h"
+#include "model/frames.h"
+#include "model/keywords.h"
+#include "reader/printable.h"
+
+namespace cuguard::tool {
+namespace {
+
+using format::Sighting;
+
+/// From a wrapper's `except` block to its exit, when it does nothing else.
+constexpr double kStraightAway = 1;
+/// The same when it first closes its loggers and waits for its workers.
+constexpr double kAfterCleaningUp = 60;
+/// A tool that runs a notebook shuts the kernel down this soon after a cell has failed.
+constexpr double kKernelShutdown = 10;
+
+bool did_gpu_work_after(Record& record, const Caught& caught) {
+  return worked_after(record, caught.exception.time, caught.note.thread) ||
+         launched_after(record, caught.exception.time);
+}
+
+/// The line at which the catching function stood during its thread's last GPU work.
+std::optional<uint32_t> line_of_last_work(Record& record, const Caught& caught) {
+  const auto last = record.last_calls(1, [&](const Call& call) {
+    return call.thread == caught.note.thread && seconds(call.time) <= caught.exception.time &&
+           is_work(record.process().function(call.function).note.kind);
+  });
+  if (last.empty() || caught.catcher() == nullptr) return std::nullopt;
+  for (const PythonFrame& frame : record.stack(0, last[0].python_stack).python) {
+    if (frame.file == caught.catcher()->file && frame.function == caught.catcher()->function)
+      return frame.line;
+  }
+  return std::nullopt;
+}
+
+/// Whether the last GPU work was inside the statement that raised it.
+bool ended_last_work(Record& record, const Caught& caught) {
+  const auto line = line_of_last_work(record, caught);
+  return line && *line == caught.catcher()->line;
+}
+
+/// As in `except ImportError: train()`, where the exception is long dealt with.
+bool job_ran_in_its_handler(Record& record, const Caught& caught) {
+  if (caught.note.left_gpu_work != 0) return false;
+  const auto line = line_of_last_work(record, caught);
+  return line && *line > caught.catcher()->line && *line <= caught.note.handler_line;
+}
+
+/// A request to exit can be caught in turn, or end only its thread.
+std::optional<Caught> reason_for_exit(Record& record, Caught caught) {
+  const Process& process = record.process();
+  const int status = caught.note.exit_status;
+  const bool is_kept = caught.note.sighting == Sighting::Kept;
+  const bool has_exited = process.state == State::Exited;
+  if ((!is_kept && caught.note.sighting != Sighting::Handling) || process.ended_well() ||
+      (has_exited && status != format::kAnyStatus && status != process.header.ending_value) ||
+      (is_kept ? !ended_last_work(record, caught) : job_ran_in_its_handler(record, caught))) {
+    return std::nullopt;
+  }
+  const bool worked = did_gpu_work_after(record, caught);
+  // A `finally` block may still save, or meet the other ranks.
+  if (worked && (!has_exited || caught.note.left_gpu_work == 0 ||
+                 process.last_alive > caught.exception.time + kAfterCleaningUp)) {
+    return std::nullopt;
+  }
+  caught.is_inferred = worked || is_kept;
+  return caught;
+}
+
+/// Ray's workers and Jupyter's kernels report an exception and wait for more work, and end in any
+/// way later. So does a process whose training thread has died.
+bool ended_a_hosted_task(const Process& process, const Caught& caught) {
+  if (caught.catcher() == nullptr || caught.exception.type == "KeyboardInterrupt") return false;
+  const std::string& file = caught.catcher()->file;
+  const bool from_work = caught.note.left_gpu_work != 0;
+  const auto ended_within = [&](double time) {
+    return process.state != State::Running && process.last_alive < caught.exception.time + time;
+  };
+  if (file.ends_with("/IPython/core/interactiveshell.py"))
+    return from_work || ended_within(kKernelShutdown);
+  if (is_own(*caught.catcher()) && !file.starts_with("python/ray/")) return false;
+  if (mentions(file, {"/ray/"})) return from_work;
+  return from_work && file.ends_with("/threading.py") && process.died() &&
+         ended_within(kAfterCleaningUp);
+}
+
+/// The wrapper left its `except` block before it exited. Each sign that is missing narrows the
+/// time.
+bool exit_followed(Record& record, const Caught& caught, double exit_time) {
+  const Process& process = record.process();
+  if (process.state != State::Exited || !process.died() || caught.catcher() == nullptr)
+    return false;
+  const double gap = exit_time - caught.exception.time;
+  const bool is_first = caught.note.repeats == 0;
+  const bool is_usual_status = process.header.ending_value == 1;
+  if (caught.note.sighting == Sighting::Dropped)
+    return gap < kStraightAway && is_first && is_usual_status && ended_last_work(record, caught);
+  if (caught.note.left_gpu_work == 0)
+    return gap < kStraightAway && is_first && is_own(*caught.catcher());
+  return gap < (is_first && is_usual_status ? kAfterCleaningUp : kStraightAway);
+}
+
+bool is_in_passing(const Caught& caught) {
+  return caught.note.sighting == Sighting::Dropped || caught.note.sighting == Sighting::Formatted;
+}
+
+/// Those since the last GPU work, the most telling first: the clean-up has exceptions of its own.
+std::vector<Caught> since_last_work(Record& record, const std::vector<Caught>& all) {
+  constexpr size_t kMost = 16;
+  std::vector<Caught> found;
+  for (const Caught& caught : all | std::views::reverse | std::views::filter(is_in_passing)) {
+    if (found.size() == kMost || did_gpu_work_after(record, caught)) break;
+    found.push_back(caught);
+  }
+  std::ranges::stable_sort(found, std::greater(), [](const Caught& each) {
+    return std::pair(each.note.left_gpu_work != 0, each.note.sighting == Sighting::Formatted);
+  });
+  return found;
+}
+
+}  // namespace
+
+std::vector<Caught> caught_exceptions(Record& record) {
+  constexpr size_t kMost = 1024;  // Several times what the shim has room for.
+  std::vector<Caught> found;
+  record.each_note<format::CaughtNote>([&](const format::CaughtNote& note, NoteView& view) {
+    if (found.size() == kMost) return;
+    Exception exception{.note = {format::Language::Python, note.thread},
+                        .time = seconds(view.time),
+                        .type = printable(view.next_text(), 512)};
+    exception.message = printable_message(view.next_text());
+    exception.traceback = parse_python_frames(view.next_text());
+    found.push_back({note, std::move(exception)});
+  });
+  std::ranges::stable_sort(found, {}, [](const Caught& each) { return each.exception.time; });
+  return found;
+}
+
+std::optional<Caught> fatal_caught(Record& record) {
+  const std::vector<Caught> all = caught_exceptions(record);
+  for (const Caught& caught : all) {
+    if (auto reason = reason_for_exit(record, caught)) return reason;
+  }
+  for (Caught& caught : since_last_work(record, all)) {
+    const auto exit = std::ranges::find_if(all, [&](const Caught& each) {
+      return !is_in_passing(each) && each.exception.time >= caught.exception.time;
+    });
+    const double exit_time = exit != all.end() ? exit->exception.time : record.process().last_alive;
+    caught.is_inferred = true;
+    if (ended_a_hosted_task(record.process(), caught) || exit_followed(record, caught, exit_time))
+      return caught;
+  }
+  return std::nullopt;
+}
+
+std::optional<Caught> caught_at_end_of_work(Record& record) {
+  const std::vector<Caught> last = since_last_work(record, caught_exceptions(record));
+  if (last.empty() || last[0].note.left_gpu_work == 0) return std::nullopt;
+  return last[0];
+}
+
+}  // namespace cuguard::tool

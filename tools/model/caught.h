@@ -1,0 +1,29 @@
+// The exceptions that a process caught, and which of them, if any, it ended by.
+#pragma once
+
+#include "cuguard/endings.h"
+#include "reader/record.h"
+
+namespace cuguard::tool {
+
+struct Caught {
+  format::CaughtNote note{};
+  Exception exception;
+  bool is_inferred = false;  ///< Only the order of events ties it to the end.
+
+  /// Null when the traceback is missing.
+  const PythonFrame* catcher() const {
+    return exception.traceback.empty() ? nullptr : &exception.traceback.back();
+  }
+};
+
+/// Oldest first. The shim keeps the last ones.
+std::vector<Caught> caught_exceptions(Record& record);
+
+/// The one that led to the exit, or that ended the work of a process which lives on to serve more.
+std::optional<Caught> fatal_caught(Record& record);
+
+/// The last that came out of the GPU work, if the process has done none since.
+std::optional<Caught> caught_at_end_of_work(Record& record);
+
+}  // namespace cuguard::tool
