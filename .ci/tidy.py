@@ -15,13 +15,19 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-MOST_JOINED = 12
 # With this, clang-tidy only parses, which is enough to find names that clash.
 PARSE_ONLY = ["--checks=-*,misc-unused-alias-decls"]
+# The build joins the other folders itself, so they have no such names.
+COMPILED_APART = (
+    "shim/",
+    "tests/sim/",
+    "tests/bench/",
+    "tests/process/children/",
+    "tests/process/stacks/",
+)
 # What such a file does to its includes would not happen if another had included them first.
 SETS_UP_INCLUDES = re.compile(r"^#\s*(define|undef)\b.*^#\s*include", re.MULTILINE | re.DOTALL)
-# Another file's use would hide that this is unused.
-HAS_USING = re.compile(r"^\s*(using [\w:]+;|namespace \w+ =)", re.MULTILINE)
+USING = re.compile(r"^\s*(?:using [\w:]*::|namespace )(\w+)(?:;| =)", re.MULTILINE)
 
 
 class Tidy:
@@ -52,7 +58,8 @@ class Tidy:
     def check(self, files: list[Path]) -> str:
         if len(files) == 1:
             return self.run(files[0], files[0].parent, [])
-        suspects = self.suspects(files, PARSE_ONLY) or self.suspects(files, [])
+        may_clash = str(files[0]).startswith(COMPILED_APART)
+        suspects = (may_clash and self.suspects(files, PARSE_ONLY)) or self.suspects(files, [])
         if not suspects:
             return ""
         if suspects == files:
@@ -60,17 +67,18 @@ class Tidy:
         return self.check([file for file in files if file not in suspects]) + self.check(suspects)
 
 
+def stays_apart(file: Path) -> bool:
+    text = file.read_text()
+    # Another file's use would hide that such a name is unused.
+    is_unused = any(len(re.findall(rf"\b{name}\b", text)) < 2 for name in USING.findall(text))
+    return is_unused or file.name == "main.cpp" or bool(SETS_UP_INCLUDES.search(text))
+
+
 def batches(files: list[Path]) -> list[list[Path]]:
     groups = defaultdict(list)
     for file in files:
-        text = file.read_text()
-        stays_apart = SETS_UP_INCLUDES.search(text) or HAS_USING.search(text)
-        groups[file if stays_apart else file.parent].append(file)
-    result = []
-    for group in groups.values():
-        count = -(-len(group) // MOST_JOINED)
-        result += [group[start::count] for start in range(count)]
-    return sorted(result, key=len, reverse=True)
+        groups[file if stays_apart(file) else file.parent].append(file)
+    return sorted(groups.values(), key=len, reverse=True)
 
 
 def main() -> int:
