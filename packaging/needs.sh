@@ -8,6 +8,7 @@ set -euo pipefail
 OLDEST_TOOLKIT=12000
 HEADER_WHEELS=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85)
 CUFFT_WHEELS=(nvidia-cufft==12.0.0.61 nvidia-nvjitlink==13.0.88)
+FRAMEWORKS=(accelerate lightning hydra-core 'ray[train]' ipykernel)
 
 is_toolkit() {
   local version
@@ -153,8 +154,9 @@ if wants conda; then
   mapfile -t specs <"$here/toolchain.txt"
   conda_environment toolchain "${specs[@]}"
 fi
-if wants launchers && ! has_command torchrun; then
-  conda_environment torch python=3.12 'pytorch=*=cpu_generic*'
+if wants launchers; then
+  conda_environment torch python=3.12 'pytorch=*=cpu_generic*' pip
+  "$DEPS/torch/bin/pip" install -q --root-user-action=ignore "${FRAMEWORKS[@]}"
 fi
 if wants pip || wants compat; then make_venv "$DEPS/pip"; fi
 if wants lint; then

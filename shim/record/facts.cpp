@@ -16,6 +16,7 @@ namespace {
 // clang-format off
 constexpr std::array kKeptVariables = {
     "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
+    "NODE_RANK", "RAY_JOB_ID", "JPY_PARENT_PID", "SLURM_STEP_NUM_TASKS",
     "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT",
     "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_RESTART_COUNT",
     "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID",
@@ -82,6 +83,14 @@ bool is_preloaded(uint64_t pid) {
   return found;
 }
 
+/// A script's process is named after its file, which hides that it is a shell.
+void name_a_shell(uint64_t pid, Text<32>& name) {
+  Text<256> program;
+  append_link_target((Text<48>() << "/proc/" << pid << "/exe").c_str(), program);
+  const std::string_view file = after(program.view(), program.view().rfind('/') + 1);
+  if (file.size() <= 4 && file.ends_with("sh")) name.cut() << Plain{file};
+}
+
 void write_lineage() {
   Stat stat = read_stat("/proc/self/stat");
   add_fact(fact::kStartTicks, (Text<24>() << stat.start_ticks).view());
@@ -93,6 +102,7 @@ void write_lineage() {
     const uint64_t pid = stat.parent;
     stat = read_stat((Text<48>() << "/proc/" << pid << "/stat").c_str());
     if (stat.name.empty()) break;
+    name_a_shell(pid, stat.name);
     long_value << pid << ' ' << stat.start_ticks << (is_preloaded(pid) ? " 1 " : " 0 ")
                << stat.name.view() << '\n';
   }

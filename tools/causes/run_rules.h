@@ -93,6 +93,7 @@ struct Unexplained {
 
 struct Healthy {
   size_t processes = 0;  ///< That run, or ended well. Launchers do not count.
+  size_t dismissed = 0;  ///< Workers that their pool ended.
   bool replaced = false;
   const Process* silent = nullptr;  ///< It runs, and has long made no recorded call.
   double silent_for = 0;
