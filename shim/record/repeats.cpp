@@ -86,8 +86,9 @@ void examine(Survey& survey, WholeDump& dump) {
   if (!read_header(file, header)) return;
   dump.start = header.start_unix_ns;
   dump.end = dump.start + header.heartbeat_time;
+  // A restarted container gives out the same pids again.
   const bool is_gone_from_here = contains(dump.name.view(), process_name(header.pid).view()) &&
-                                 sys(SYS_kill, header.pid, 0) == -ESRCH;
+      (header.pid == process.pid ? dump.start != state.blank.start_unix_ns : sys(SYS_kill, header.pid, 0) == -ESRCH);
   dump.has_ended = header.ending != Ending::None || is_gone_from_here ||
                    dump.end + kLongestSilence < read_clock(CLOCK_REALTIME);
   if (dump.has_ended) dump.failure = failure_hash(file, header, survey.buffer);
@@ -124,25 +125,26 @@ void shrink(Survey& survey, const WholeDump& dump) {
   sys(SYS_munmap, room, 2 * size);
 }
 
-void shrink_repeats(const Path& own_dump, bool stops_for_the_end) {
+/// False when the folder holds too few for a loop.
+bool shrink_repeats(const Path& own_dump, bool stops_for_the_end) {
   const uint64_t start = monotonic_now();
   const auto has_time = [&] {
     return monotonic_now() < start + kPatience && !(stops_for_the_end && load(repeats.is_ending));
   };
   const std::string_view name = base_name(own_dump.view());
-  if (key_in(name, Key::Command).empty() || !has_time()) return;
+  if (key_in(name, Key::Command).empty() || !has_time()) return true;
   Survey& survey = repeats.survey;
   survey.folder_size = own_dump.size() - name.size();
   (survey.path = own_dump).cut(survey.folder_size);
   list_whole_dumps(survey, key_in(name, Key::Command), start + kPatience / 2);
-  repeats.is_no_loop = survey.count < kLeastLoop;
-  if (repeats.is_no_loop) return;
+  if (survey.count < kLeastLoop) return false;
   for (WholeDump& dump : survey.found()) {
     if (has_time()) examine(survey, dump);
   }
   for (const WholeDump& dump : survey.found()) {
     if (has_time() && is_in_the_middle(dump, survey.found())) shrink(survey, dump);
   }
+  return true;
 }
 
 }  // namespace
@@ -170,9 +172,11 @@ uint64_t command_hash() {
   return hash;
 }
 
-void shrink_repeats_at_start(const Path& own_dump) {
+void shrink_repeats_at_start(const Path& own_dump, const Path* local_copy) {
   if (!repeats.started.first()) return;
-  if (const TimedLock lock(repeats.shrinking, kPatience); lock) shrink_repeats(own_dump, true);
+  const TimedLock lock(repeats.shrinking, kPatience);
+  if (lock && local_copy != nullptr) shrink_repeats(*local_copy, true);
+  if (lock) repeats.is_no_loop = !shrink_repeats(own_dump, true);
 }
 
 void shrink_repeats_at_end(const Path* own_dump) {

@@ -15,8 +15,9 @@ Name process_name(uint64_t pid);
 /// The same for each restart of this rank's command, though ports and checkpoints' numbers change.
 uint64_t command_hash();
 
-/// Only its first call does anything.
-void shrink_repeats_at_start(const Path& own_dump);
+/// Only its first call does anything. `local_copy`, if not null, lies where killed processes leave
+/// the files that they had mapped.
+void shrink_repeats_at_start(const Path& own_dump, const Path* local_copy);
 
 /// `own_dump` is null unless this process leaves a whole one. Either way, it lets a shrinking that
 /// is under way finish.

@@ -185,7 +185,10 @@ void note_mapping_broken() { store(storage.broken, true); }
 
 void sync_storage() {
   if (const TimedLock lock(storage.syncing, 2 * kSecond); lock && !storage.closed) sync_locked();
-  if (const DumpFile* best = load(storage.best)) shrink_repeats_at_start(best->path);
+  const DumpFile* best = load(storage.best);
+  const DumpFile* mapped = load(storage.mapped);
+  if (best != nullptr)
+    shrink_repeats_at_start(best->path, mapped != nullptr && mapped != best ? &mapped->path : nullptr);
 }
 
 void close_storage(std::span<const char> shrunk) {

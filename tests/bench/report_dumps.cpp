@@ -2,6 +2,8 @@
 // parallelism, in which the last rank stays in write_checkpoint until the others have timed out.
 // KIND: `small` dumps hold a hundredth of the calls and notes; a `healthy` job exits 0; in a
 // `stalled` one every rank has entered a collective that never finishes, and none has an ending.
+#include <malloc.h>
+
 #include <cstdio>
 #include <fstream>
 
@@ -65,6 +67,9 @@ DumpBuilder rank_of_job(int rank, int size, const std::string& kind) {
 int main(int argc, char** argv) {
   if (argc < 3) return 2;
   const std::string kind = argc > 3 ? argv[3] : "";
+  // Mapping each dump's buffers anew would take most of the time.
+  mallopt(M_MMAP_THRESHOLD, mib(32));
+  mallopt(M_TRIM_THRESHOLD, mib(256));
   const int size = std::stoi(argv[2]);
   for (int rank = 0; rank < size; ++rank) {
     std::ofstream file(std::string(argv[1]) + "/rank" + std::to_string(rank) + ".cuguard");
