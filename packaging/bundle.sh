@@ -9,9 +9,9 @@ tool=$toolchain/bin/x86_64-conda-linux-gnu-
 licences=$prefix/share/licenses/cuguard
 # Not beside the shim: that folder may be on the job's LD_LIBRARY_PATH.
 libraries=$prefix/libexec/cuguard/lib
-TOOL_LIBRARIES=(libdw.so.1 libelf.so.1 libbz2.so.1.0 libiconv.so.2 liblzma.so.5 libz.so.1 libzstd.so.1)
+TOOL_LIBRARIES=(libdw.so.1 libelf.so.1 libbz2.so.1.0 liblzma.so.5 libz.so.1 libzstd.so.1)
 # hatch_build.py names the licences of these in the wheel's metadata.
-BUNDLED=(bzip2 elfutils libarchive libiconv liblzma libstdcxx-devel_linux-64 libunwind libzlib zstd)
+BUNDLED=(bzip2 elfutils libarchive liblzma libstdcxx-devel_linux-64 libunwind libzlib zstd)
 
 fail() {
   echo "$*" >&2
@@ -58,10 +58,9 @@ for file in "$prefix/bin/cuguard" "$libraries"/*; do check_needs "$file" "${TOOL
 {
   echo "Besides what NOTICE names, this release has these libraries, as conda-forge builds them."
   echo "Each folder here has one library's licence. libstdc++ and libarchive are linked in; the"
-  echo "others are files in libexec/cuguard. To use another elfutils or libiconv, replace libdw.so.1"
-  echo "and libelf.so.1, or libiconv.so.2, in lib/ there. Their sources are at"
-  echo "https://sourceware.org/elfutils/ftp/ and https://ftp.gnu.org/gnu/libiconv/, and the recipes"
-  echo "of these builds at https://github.com/conda-forge/NAME-feedstock."
+  echo "others are files in libexec/cuguard. To use another elfutils, replace lib/libdw.so.1 and"
+  echo "lib/libelf.so.1 there. Its source is at https://sourceware.org/elfutils/ftp/, and the recipe"
+  echo "of this build at https://github.com/conda-forge/elfutils-feedstock."
   echo
   for package in "${BUNDLED[@]}"; do add_licence "$package"; done
 } >"$licences/BUNDLED"

@@ -17,7 +17,7 @@ from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 # What packaging/licenses/NOTICE names, and what bundle.sh adds to a release.
 COMPILED_IN = ["MIT", "BSD-3-Clause", "GPL-3.0-or-later WITH GCC-exception-3.1"]
-BUNDLED = ["LGPL-3.0-or-later", "LGPL-2.1-only", "BSD-2-Clause", "0BSD", "Zlib", "bzip2-1.0.6"]
+BUNDLED = ["LGPL-3.0-or-later", "BSD-2-Clause", "0BSD", "Zlib", "bzip2-1.0.6"]
 
 
 def chosen_toolchain(root: str) -> str:

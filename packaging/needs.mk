@@ -11,6 +11,7 @@ NEEDS += $(if $(call goal,test test-% lint lint-%),test)
 NEEDS += $(if $(call goal,lint lint-% format),lint)
 NEEDS += $(if $(call goal,fuzz),fuzz)
 NEEDS += $(if $(call goal,test-launchers),launchers)
+NEEDS += $(if $(call goal,test-metrics),promtool)
 NEEDS += $(if $(call goal,test-compat),compat)
 
 CUDA_WHEELS := $(DEPS)/cuda

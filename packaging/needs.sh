@@ -158,6 +158,7 @@ if wants launchers; then
   conda_environment torch python=3.12 'pytorch=*=cpu_generic*' pip
   "$DEPS/torch/bin/pip" install -q --root-user-action=ignore "${FRAMEWORKS[@]}"
 fi
+if wants promtool && ! has_command promtool; then conda_environment prometheus prometheus; fi
 if wants pip || wants compat; then make_venv "$DEPS/pip"; fi
 if wants lint; then
   make_venv "$DEPS/lint"

@@ -87,8 +87,10 @@ void examine(Survey& survey, WholeDump& dump) {
   dump.start = header.start_unix_ns;
   dump.end = dump.start + header.heartbeat_time;
   // A restarted container gives out the same pids again.
-  const bool is_gone_from_here = contains(dump.name.view(), process_name(header.pid).view()) &&
-      (header.pid == process.pid ? dump.start != state.blank.start_unix_ns : sys(SYS_kill, header.pid, 0) == -ESRCH);
+  const bool is_gone_from_here =
+      contains(dump.name.view(), process_name(header.pid).view()) &&
+      (header.pid == process.pid ? dump.start != state.blank.start_unix_ns
+                                 : sys(SYS_kill, header.pid, 0) == -ESRCH);
   dump.has_ended = header.ending != Ending::None || is_gone_from_here ||
                    dump.end + kLongestSilence < read_clock(CLOCK_REALTIME);
   if (dump.has_ended) dump.failure = failure_hash(file, header, survey.buffer);

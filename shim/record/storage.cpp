@@ -188,7 +188,8 @@ void sync_storage() {
   const DumpFile* best = load(storage.best);
   const DumpFile* mapped = load(storage.mapped);
   if (best != nullptr)
-    shrink_repeats_at_start(best->path, mapped != nullptr && mapped != best ? &mapped->path : nullptr);
+    shrink_repeats_at_start(best->path,
+                            mapped != nullptr && mapped != best ? &mapped->path : nullptr);
 }
 
 void close_storage(std::span<const char> shrunk) {

@@ -11,7 +11,7 @@ from preloaded import ROOT, SHIM, SIMULATED, PreloadedCase
 JOB = "import stand_in as gpu\nlive = gpu.fill_card()\ngpu.fft(512)\n"
 RELEASE_LICENCES = (
     "MIT AND BSD-3-Clause AND GPL-3.0-or-later WITH GCC-exception-3.1"
-    " AND LGPL-3.0-or-later AND LGPL-2.1-only AND BSD-2-Clause AND 0BSD AND Zlib AND bzip2-1.0.6"
+    " AND LGPL-3.0-or-later AND BSD-2-Clause AND 0BSD AND Zlib AND bzip2-1.0.6"
 )
 
 
@@ -62,9 +62,7 @@ class Packages(PreloadedCase):
         # conda-forge's own record of each bundled package, after the list's heading.
         for line in (licences / "BUNDLED").read_text().split("\n\n")[1].splitlines():
             name, _, licence = line.split(maxsplit=2)
-            self.assertIn(
-                licence.replace("3.0-only", "3.0-or-later"), RELEASE_LICENCES.split(" AND ")
-            )
+            self.assertIn(licence.replace("-only", "-or-later"), RELEASE_LICENCES.split(" AND "))
             self.assertTrue(list((licences / name).iterdir()))
 
     def test_the_wheel_has_elfutils_only_as_files_that_can_be_replaced(self):
