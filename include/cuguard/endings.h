@@ -29,11 +29,11 @@ struct CaughtNote {
 };
 
 /// More on the sender of the SignalNote with this `incident`.
-/// Texts: the line in which Slurm told the job's log why it ends the job.
+/// Texts: the lines in which Slurm told the job's log why it ends the job.
 struct SenderNote {
   static constexpr NoteKind kKind = NoteKind::Sender;
   uint32_t incident;
-  uint8_t is_at_prompt;  ///< It is an interactive shell, or a command that one ran directly.
+  uint8_t is_at_prompt;  ///< It is an interactive shell.
   std::array<uint8_t, 3> unused;
 };
 

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/sync.h"
+#include "base/utf8.h"
 
 namespace cuguard {
 namespace {
@@ -130,16 +131,26 @@ void write_text(std::string_view text) {
 void write_log(std::string_view message) {
   const Text<32> prefix = log_prefix();
   const auto lines = static_cast<size_t>(std::ranges::count(message, '\n')) + 1;
-  const size_t size = message.size() + lines * (prefix.size() + 1);
+  const size_t growth =
+      utf8_length(message) < message.size() ? 4 : 1;  // A stray byte becomes \xNN.
+  const size_t size = message.size() * growth + lines * (prefix.size() + 1);
   std::array<char, PIPE_BUF> on_stack;
   char* mapped = size > on_stack.size() ? static_cast<char*>(map_memory(size)) : nullptr;
   const std::span<char> buffer = mapped != nullptr ? std::span(mapped, size) : on_stack;
   size_t used = 0;
+  const auto put = [&](std::string_view part) {
+    const size_t taken = std::min(part.size(), buffer.size() - 1 - used);
+    std::memcpy(&buffer[used], part.data(), taken);
+    used += taken;
+  };
   while (!message.empty() && used < buffer.size()) {
-    for (const std::string_view part : {prefix.view(), take_until(message, '\n')}) {
-      const size_t taken = std::min(part.size(), buffer.size() - 1 - used);
-      std::memcpy(&buffer[used], part.data(), taken);
-      used += taken;
+    put(prefix.view());
+    for (std::string_view line = take_until(message, '\n'); !line.empty();) {
+      const size_t length = utf8_length(line);
+      put({line.data(), length});
+      if (length < line.size())
+        put((Text<8>() << "\\x" << Hex{static_cast<uint8_t>(line[length])}).view());
+      line = after(line, length + 1);
     }
     buffer[used++] = '\n';
   }

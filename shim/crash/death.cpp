@@ -4,6 +4,9 @@
 #include "base/files.h"
 #include "crash/cpp_exception.h"
 #include "crash/ending.h"
+#include "crash/last_line.h"
+#include "crash/sender.h"
+#include "crash/signal_kinds.h"
 #include "crash/stop_threads.h"
 #include "crash/summary.h"
 #include "record/host.h"
@@ -22,7 +25,10 @@ constexpr uint64_t kExceptionLimit = kSecond / 2;
 constexpr uint64_t kThreadsLimit = 3 * kSecond;
 constexpr uint64_t kSummaryLimit = kSecond / 2;
 constexpr uint64_t kLongestDeath = 9500 * kMillisecond;
-constexpr uint32_t kMostTerminationNotes = 4;
+/// So many handled signals are all noted, in the room for the ending. Of later ones the last are
+/// kept, and each kind is noted once in an interval.
+constexpr uint32_t kFirstHandled = 4;
+constexpr uint64_t kHandledInterval = kSecond;
 constexpr Word kOverflowReach = Word{64} << 10U;
 
 struct Event {
@@ -32,8 +38,9 @@ struct Event {
   uint32_t incident;
   Ending ending;
   int value;
+  bool is_one_of_many;  ///< Handled, after the first few.
 
-  bool is_termination() const { return delivery.info.si_signo == SIGTERM; }
+  bool is_termination() const { return !is_crash(delivery.info.si_signo); }
   stacks::StackLabel label() const {
     return {Journal::Ending, incident,
             is_termination() ? StackReason::Terminate : StackReason::Crash};
@@ -41,15 +48,16 @@ struct Event {
 };
 
 /// Not on a thread's stack, which an abandoned helper may outlive. There is no lock: the thread
-/// that sets `recording_thread` owns the death with its helpers, and each handled SIGTERM has an
-/// entry of its own. A forked child starts afresh.
+/// that sets `recording_thread` owns the death with its helpers, and handled signals take the
+/// entries in turn. A forked child starts afresh.
 struct Deaths {
   uint32_t recording_thread;
   Event fatal;
   stacks::ThreadStack signalled_stack;
   stacks::ThreadStack other_stack;
   uint32_t handled_count;
-  std::array<Event, kMostTerminationNotes> handled;
+  std::array<Event, kFirstHandled> handled;
+  std::array<uint64_t, SIGSYS> handled_times;  ///< By signal.
 };
 
 PER_PROCESS Deaths deaths{};
@@ -85,14 +93,14 @@ void write_signal_note(const Event& event) {
   Text<1024> mapping;
   std::array<char, 32> buffer{};
   std::string_view sender;
-  if (info.si_code > 0) {
+  if (info.si_code > 0 && !event.is_termination()) {
     const Word top = event.delivery.registers.sp;
     note.address = word(info.si_addr);
     note.stack_overflow = info.si_signo == SIGSEGV && info.si_code != SI_KERNEL &&
                           note.address + kOverflowReach - top < 2 * kOverflowReach &&
                           !read_safely<char>(top - arch::kPageSize);
     find_mapping(note.address, mapping);
-  } else {
+  } else if (has_sender(info)) {
     note.sender_pid = static_cast<uint32_t>(info.si_pid);
     note.sender_uid = info.si_uid;
     sender = read_file((Text<48>() << "/proc/" << info.si_pid << "/comm").c_str(), buffer);
@@ -100,7 +108,7 @@ void write_signal_note(const Event& event) {
   const Room room = info.si_signo == SIGBUS ? room_under(mapping.view()) : Room{};
   note.file_system_bytes = room.total;
   note.file_system_free_bytes = room.free;
-  record::append(Journal::Ending, NoteKind::Signal, note,
+  record::append(event.is_one_of_many ? Journal::Events : Journal::Ending, NoteKind::Signal, note,
                  {mapping.view(), take_until(sender, '\n')});
 }
 
@@ -114,6 +122,7 @@ void write_facts(void* /*argument*/) {
   stacks::capture(deaths.fatal.thread, deaths.fatal.start, deaths.signalled_stack);
   deaths.signalled_stack.flags |= kCulprit;
   stacks::write_stack(deaths.fatal.label(), deaths.signalled_stack);
+  if (deaths.fatal.is_termination()) note_sender(deaths.fatal.delivery.info, deaths.fatal.incident);
 }
 
 void write_other_threads(void* /*argument*/) {
@@ -133,11 +142,13 @@ void print_summary(void* /*argument*/) {
   } else {
     print_crash_summary(deaths.fatal.delivery.info, deaths.signalled_stack);
   }
+  const siginfo_t& info = deaths.fatal.delivery.info;
+  print_last_line(has_sender(info) ? static_cast<uint32_t>(info.si_pid) : 0);
 }
 
 void record_fatal(const Event& event) {
   const Delivery& delivery = event.delivery;
-  if (delivery.info.si_signo == SIGTERM && !record::is_open()) return;
+  if (event.is_termination() && !record::is_open()) return;
   const uint32_t self = thread_id();
   if (!replace(deaths.recording_thread, 0, self)) {
     if (load(deaths.recording_thread) != self) stay_stopped(delivery.registers, kLongestDeath);
@@ -166,19 +177,29 @@ void record_death(const Delivery& delivery, Ending ending, int value) {
 void record_termination_of(uint32_t thread, const siginfo_t& info) {
   const std::optional<Start> start = stacks::observe(thread);
   const Delivery delivery{info, start ? start->registers : arch::Registers{}, false};
-  record_fatal({delivery, thread, start, 0, Ending::Signaled, SIGTERM});
+  record_fatal({delivery, thread, start, 0, Ending::Signaled, info.si_signo});
 }
 
 void record_handled_termination(const Delivery& delivery) {
-  if (!record::is_open() || load(deaths.handled_count) >= kMostTerminationNotes) return;
-  const uint32_t count = add(deaths.handled_count, 1);
-  if (count > kMostTerminationNotes) return;
-  Event& noted = deaths.handled[count - 1];
-  noted = {delivery, thread_id(), start_of(delivery), record::next_incident()};
+  if (!record::is_open()) return;
+  uint64_t& last_time = deaths.handled_times[static_cast<size_t>(delivery.info.si_signo)];
+  const uint64_t time = monotonic_now();
+  if (load(deaths.handled_count) >= kFirstHandled && time - load(last_time) < kHandledInterval)
+    return;
+  store(last_time, time);
+  const uint32_t index = add(deaths.handled_count, 1) - 1;
+  Event& noted = deaths.handled[index % kFirstHandled];
+  noted = {.delivery = delivery,
+           .thread = thread_id(),
+           .start = start_of(delivery),
+           .incident = record::next_incident(),
+           .is_one_of_many = index >= kFirstHandled};
   const auto write = [](void* argument) {
-    const Event& event = *static_cast<Event*>(argument);
+    const Event event = *static_cast<Event*>(argument);
     write_signal_note(event);
-    stacks::save_all_stacks(StackReason::Terminate, event.incident, event.thread, event.start);
+    if (is_stop_request(event.delivery.info.si_signo))
+      stacks::save_all_stacks(StackReason::Terminate, event.incident, event.thread, event.start);
+    note_sender(event.delivery.info, event.incident);
   };
   run_with_deadline(write, &noted, kSecond);
 }

@@ -19,10 +19,10 @@ struct Delivery {
 /// comes here waits for the first to end the process.
 void record_death(const Delivery& delivery, format::Ending ending, int value);
 
-/// The same for a SIGTERM that `thread` should have taken, and could not.
+/// The same for a signal that `thread` should have taken, and could not.
 void record_termination_of(uint32_t thread, const siginfo_t& info);
 
-/// Notes a SIGTERM that the program is about to handle, and may well survive.
+/// Notes a request to stop that the program is about to handle, and may well survive.
 void record_handled_termination(const Delivery& delivery);
 
 /// Lets a death that another thread is recording come first. True when this thread has recorded

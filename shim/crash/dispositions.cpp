@@ -9,7 +9,6 @@
 namespace cuguard::crash {
 namespace {
 
-constexpr int kLastWatched = SIGTERM;
 constexpr int kMostRereads = 100'000;
 
 struct Watched {
@@ -21,7 +20,7 @@ struct Watched {
 /// kernel's actions, and it lasts through exit.
 struct Actions {
   decltype(&sigaction) real_sigaction;
-  std::array<Watched, kLastWatched + 1> watched;
+  std::array<Watched, kLastSignal + 1> watched;
 };
 
 /// A forked child starts afresh.
@@ -35,15 +34,20 @@ constinit Actions actions{};
 PER_PROCESS Changes changes{};
 
 Watched* find_watched(int signal) {
-  if (signal < 1 || signal > kLastWatched) return nullptr;
+  if (signal < 1 || signal > kLastSignal) return nullptr;
   Watched& entry = actions.watched[static_cast<size_t>(signal)];
   return load(entry.handler) != nullptr ? &entry : nullptr;
 }
 
 struct sigaction action_for_kernel(int signal, const Watched& entry, struct sigaction asked) {
-  // The kernel drops a SIGTERM for process 1 without a handler, and so interrupts no system call.
-  const bool is_dropped = signal == SIGTERM && process.pid == 1 && asked.sa_handler == SIG_DFL;
-  if (asked.sa_handler == SIG_IGN || is_dropped) return asked;
+  // The kernel drops what is sent to process 1 without a handler, and so interrupts no system call.
+  const bool is_dropped = !is_fatal(signal) && process.pid == 1 && asked.sa_handler == SIG_DFL;
+  // The handlers of profilers, timers and runtimes are none of the shim's business, while they
+  // last.
+  const bool is_private = has_handler(asked) && !is_fatal(signal) && !is_stop_request(signal) &&
+                          !is_warning(signal) &&
+                          (static_cast<unsigned>(asked.sa_flags) & SA_RESETHAND) == 0;
+  if (asked.sa_handler == SIG_IGN || is_dropped || is_private) return asked;
   if (asked.sa_handler == SIG_DFL) {
     asked.sa_flags = SA_RESTART | SA_ONSTACK;
     std::memset(&asked.sa_mask, 0xff, sizeof asked.sa_mask);
@@ -51,7 +55,7 @@ struct sigaction action_for_kernel(int signal, const Watched& entry, struct siga
     if (signal != SIGBUS) sigdelset(&asked.sa_mask, SIGBUS);
   }
   asked.sa_flags = (asked.sa_flags | SA_SIGINFO) & ~static_cast<int>(SA_RESETHAND);
-  if (signal != SIGTERM) asked.sa_flags |= SA_ONSTACK;
+  if (is_fatal(signal)) asked.sa_flags |= SA_ONSTACK;
   asked.sa_sigaction = entry.handler;
   return asked;
 }

@@ -6,10 +6,9 @@
 #include <csignal>
 
 #include "arch/arch.h"
+#include "crash/signal_kinds.h"
 
 namespace cuguard::crash {
-
-inline constexpr std::array kFatalSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
 
 /// Finds libc's sigaction, which is not signal-safe.
 void find_real_sigaction();

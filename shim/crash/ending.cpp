@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "crash/death.h"
 #include "crash/handler.h"
+#include "crash/last_line.h"
 #include "crash/summary.h"
 #include "record/host.h"
 #include "record/shrink.h"
@@ -24,6 +25,7 @@ void close_record(void* /*argument*/) {
       record::header().ending_value == 0 && !record::has_flag(format::kHasFailure);
   record::close_storage(is_clean ? record::shrunk_record() : std::span<const char>());
   print_essentials_if_stranded();
+  if (record::header().ending_value != 0) print_last_line(0);
 }
 
 }  // namespace
@@ -40,7 +42,9 @@ extern "C" void cuguard_record_exit(int status) {
   if (in_borrowed_process()) return;
   status = static_cast<int>(static_cast<unsigned>(status) & 0xffU);
   record_exit_from_handler(status);
-  if (yield_to_death() || !record::is_open() || !exiting.first()) return;
+  if (yield_to_death()) return;
+  if (status == 0 || !record::is_open()) settle_for_workers(status != 0);
+  if (!record::is_open() || !exiting.first()) return;
   set_ending(Ending::Exited, status);
   if (!run_with_deadline(close_record, nullptr, kLongestClosing)) {
     run_with_deadline([](void*) { print_essentials_if_stranded(); }, nullptr, kSecond);

@@ -16,9 +16,6 @@ using stacks::Walker;
 constinit Word abort_function = 0;
 PER_THREAD bool has_run_handler = false;
 
-bool is_fatal(int signal) {
-  return std::ranges::find(kFatalSignals, signal) != kFatalSignals.end();
-}
 bool is_fault(const siginfo_t& info) { return is_fatal(info.si_signo) && info.si_code > 0; }
 
 /// What the stack says of how the thread got here. A handler that raises the signal again, aborts
@@ -58,7 +55,7 @@ SignalHistory history_of(const ucontext_t& context) {
 void die(int signal, siginfo_t& info, ucontext_t& context) {
   const bool is_borrowed = in_borrowed_process();
   if (!is_borrowed) {
-    const bool needs_history = signal != SIGTERM && (has_run_handler || process.pid == 1);
+    const bool needs_history = is_fatal(signal) && (has_run_handler || process.pid == 1);
     const SignalHistory history = needs_history ? history_of(context) : SignalHistory{};
     // Process 1 is immune to what it is sent. abort goes on to make it fault.
     if (process.pid == 1 && !is_fault(info) && !history.in_abort) return;
@@ -82,6 +79,13 @@ bool death_follows(int signal, const siginfo_t& info, const ucontext_t& context)
   return signal == SIGABRT && info.si_code == SI_TKILL && history_of(context).in_abort;
 }
 
+/// A runtime that signals its own threads, as the JVM does with SIGUSR2, asks for nothing.
+bool may_ask_to_stop(const siginfo_t& info) {
+  const bool is_own = has_sender(info) ? static_cast<uint32_t>(info.si_pid) == process.pid
+                                       : info.si_code != SI_KERNEL;
+  return is_stop_request(info.si_signo) || (is_warning(info.si_signo) && !is_own);
+}
+
 void run_program_handler(int signal, siginfo_t* info, void* context) {
   const struct sigaction action = program_action(signal);
   auto& interrupted = *static_cast<ucontext_t*>(context);
@@ -95,12 +99,12 @@ void run_program_handler(int signal, siginfo_t* info, void* context) {
     program_sigaction(signal, &reset, nullptr);
   }
   const Delivery delivery{*info, arch::registers_of(interrupted), true};
-  if (signal == SIGTERM && !in_borrowed_process()) record_handled_termination(delivery);
-  has_run_handler |= signal != SIGTERM;
+  if (may_ask_to_stop(*info) && !in_borrowed_process()) record_handled_termination(delivery);
+  has_run_handler |= is_fatal(signal);
 
   action.sa_sigaction(signal, info, context);
 
-  if (signal != SIGTERM && death_follows(signal, delivery.info, interrupted) &&
+  if (is_fatal(signal) && death_follows(signal, delivery.info, interrupted) &&
       !in_borrowed_process()) {
     record_death(history_of(interrupted).first.value_or(delivery), format::Ending::Signaled,
                  signal);
@@ -150,7 +154,11 @@ void watch_fatal_signals() {
   for (const int signal : kFatalSignals) watch_signal(signal, cuguard_on_signal);
 }
 
-void watch_termination() { watch_signal(SIGTERM, cuguard_on_signal); }
+void watch_termination() {
+  for (int signal = 1; signal <= kLastSignal; ++signal) {
+    if (ends_by_default(signal)) watch_signal(signal, cuguard_on_signal);
+  }
+}
 
 void record_exit_from_handler(int status) {
   if (!has_run_handler || status == 0) return;

@@ -8,7 +8,7 @@ namespace cuguard::crash {
 
 void watch_fatal_signals();
 
-/// Only once the process has a record: others die of SIGTERM without the shim's notice.
+/// Only once the process has a record: others die of SIGTERM and its kin unnoticed.
 void watch_termination();
 
 /// For `exit` and `_exit`: records the fatal signal whose handler is ending the process, if any.

@@ -1,6 +1,8 @@
 #include "crash/summary.h"
 
 #include "base/log.h"
+#include "base/utf8.h"
+#include "cuguard/signal_names.h"
 #include "record/calls.h"
 #include "record/functions.h"
 #include "record/storage.h"
@@ -13,15 +15,9 @@ using namespace format;
 constexpr size_t kShownFrames = 4;
 
 void append_signal(int signal, Message& message) {
-  constexpr std::array<std::pair<int, const char*>, 6> kNames = {{{SIGSEGV, "SIGSEGV"},
-                                                                  {SIGBUS, "SIGBUS"},
-                                                                  {SIGABRT, "SIGABRT"},
-                                                                  {SIGFPE, "SIGFPE"},
-                                                                  {SIGILL, "SIGILL"},
-                                                                  {SIGTERM, "SIGTERM"}}};
-  for (const auto& [number, name] : kNames) {
-    if (number == signal) message << name;
-  }
+  const SignalName name = name_of_signal(signal);
+  message << name.stem;
+  if (name.number >= 0) message << name.number;
 }
 
 void append_call_line(const char* label, const Call* call, Message& message) {
@@ -49,11 +45,26 @@ void append_dump_lines(Message& message) {
     message << "  no folder could take the dump\n";
     return;
   }
+  message << "  dump: " << Plain{path} << '\n';
+  if (!record::dump_is_stranded()) return;
+  append_report_command(path, message << "  read it with: ");
+  message << '\n';
+}
+
+void append_report_command(std::string_view path, Message& message) {
   const std::string_view folder(path.data(), path.rfind('/'));
-  const char* quote =
-      folder.find_first_of(" \"$&()*;<>?[\\]`|") != std::string_view::npos ? "'" : "";
-  message << "  dump: " << Plain{path} << "\n  read it with: cuguard report " << quote
-          << Plain{folder} << quote << '\n';
+  const auto has_any = [folder](std::string_view letters) {
+    return folder.find_first_of(letters) != std::string_view::npos;
+  };
+  // The log writes a stray byte as \xNN, which is how a shell takes it in these quotes.
+  const bool has_escapes = has_any("'") || utf8_length(folder) < folder.size();
+  const char* quote = has_escapes || has_any(" !\"$&()*;<>?[\\]`{|}") ? "'" : "";
+  message << "cuguard report " << (has_escapes ? "$" : "") << quote;
+  for (const char& letter : folder) {
+    if (has_escapes && (letter == '\'' || letter == '\\')) message << '\\';
+    message << Plain{{&letter, 1}};
+  }
+  message << quote;
 }
 
 void print_crash_summary(const siginfo_t& info, const stacks::ThreadStack& stack) {

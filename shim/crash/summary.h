@@ -13,7 +13,10 @@ void print_crash_summary(const siginfo_t& info, const stacks::ThreadStack& stack
 /// Clusters wipe local folders, so the log may be all that is left of such a dump.
 void print_essentials_if_stranded();
 
-/// The lines that say where the dump is and how to read it.
+/// Says where the dump is. How to read it is left to the job's last line, unless it is stranded.
 void append_dump_lines(Message& message);
+
+/// The command that reads the folder of `path`, quoted for a shell.
+void append_report_command(std::string_view path, Message& message);
 
 }  // namespace cuguard::crash

@@ -6,6 +6,8 @@
 #include "crash/cpp_exception.h"
 #include "crash/ending.h"
 #include "crash/handler.h"
+#include "crash/last_line.h"
+#include "crash/sender.h"
 #include "crash/signal_stacks.h"
 #include "driver/nvml_thread.h"
 #include "failure/aftermath.h"
@@ -86,6 +88,8 @@ void prepare_record() {
   libraries::note_fork_after_init();
   on_exit(before_teardown, nullptr);
   start_housekeeper();
+  crash::note_time_limits();
+  crash::find_launcher();
   crash::watch_termination();
 }
 
@@ -100,7 +104,7 @@ void start_once() {
     crash::find_cpp_runtime();
     crash::give_first_signal_stack();
     crash::watch_fatal_signals();
-    pthread_atfork(nullptr, nullptr, on_fork_in_child);
+    pthread_atfork(nullptr, crash::note_fork, on_fork_in_child);
     on_exit(on_exit_handler, nullptr);
   }
 }

@@ -109,7 +109,7 @@ void note_in_passing(const ExceptionObject& exception, Sighting sighting) {
   if (!lock) return;
   const auto repeats = count_at_place(exception.place());
   if (!repeats) return;
-  exception.append_type(notes.type.cut());
+  notes.type.cut() << exception.type_name();
   exception.append_arguments(notes.message.cut());
   notes.message.cut(kLongestPassingMessage);
   write_note(
@@ -170,13 +170,18 @@ void note_exit(int status) {
   if (after_uncaught != nullptr) after_uncaught(reason);
 }
 
+/// A framework can refuse an allocation without any call, and in the catching function itself.
+bool is_of_interest(const ExceptionObject& exception) {
+  return left_gpu_work(exception) || exception.type_name().ends_with("OutOfMemoryError");
+}
+
 bool note_freed(Word object) {
   const Layout* layout = load(interpreter.layout);
   const ExceptionObject exception(*layout, object);
   if (Seen& entry = seen_entry(object); entry.exception == object) {
     if (std::exchange(entry, {}).traceback == exception.traceback()) return true;
   }
-  if (exception.traceback() == 0 || read_guarded([&] { return left_gpu_work(exception); }) == 0 ||
+  if (exception.traceback() == 0 || read_guarded([&] { return is_of_interest(exception); }) == 0 ||
       !record::is_open() || live_layout() == nullptr || !is_error(exception)) {
     return false;
   }

@@ -116,8 +116,8 @@ int ExceptionObject::handler_line() const {
   return std::max(line_of(*layout_, memory, frame_of(*layout_, traceback())), 0);
 }
 
-void ExceptionObject::append_type(Text<256>& text) const {
-  text << as<const char>(word_at(type(), kTypeName));
+std::string_view ExceptionObject::type_name() const {
+  return as<const char>(word_at(type(), kTypeName));
 }
 
 void ExceptionObject::append_arguments(ExceptionMessage& text) const {

@@ -16,6 +16,8 @@ class ExceptionObject {
   Word address() const { return object_; }
   Word type() const;
   bool is_a(Word base) const;
+  /// Without the module, for a class that Python code defines.
+  std::string_view type_name() const;
   /// Its first entry is of the frame that caught it. 0 when it has none.
   Word traceback() const;
   /// What it was raised from, or during; or 0.
@@ -28,7 +30,6 @@ class ExceptionObject {
   /// Where the catching frame is now.
   int handler_line() const;
 
-  void append_type(Text<256>& text) const;
   /// Its texts and small numbers, which are what str() shows of most exceptions.
   void append_arguments(ExceptionMessage& text) const;
   /// The innermost frames that fit in `room`, and then the catching one.

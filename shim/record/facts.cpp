@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/files.h"
+#include "base/lineage.h"
 #include "base/word_map.h"
 #include "cuguard/circumstances.h"
 #include "cuguard/setting_table.h"
@@ -39,7 +39,6 @@ constexpr auto kSettingVariables = [] {
   return names;
 }();
 
-constexpr size_t kMostAncestors = 16;
 constexpr size_t kLongestValue = 4095;
 constexpr size_t kLongestArgument = 1024;  ///< Where for_each_piece cuts.
 
@@ -55,57 +54,19 @@ std::string_view first_set(std::initializer_list<const char*> names) {
   return {};
 }
 
-struct Stat {
-  Text<32> name;
-  uint64_t parent = 0;
-  uint64_t start_ticks = 0;
-};
-
-Stat read_stat(const char* path) {
-  std::array<char, 768> buffer{};
-  std::string_view line = read_file(path, buffer);
-  const size_t name_end = line.rfind(')');
-  Stat stat;
-  if (name_end == std::string_view::npos) return stat;
-  stat.name << Plain{after({line.data(), name_end}, line.find('(') + 1)};
-  line = after(line, name_end);
-  stat.parent = parse_number(field(line, 2));
-  stat.start_ticks = parse_number(field(line, 20));
-  return stat;
-}
-
-bool is_preloaded(uint64_t pid) {
-  bool found = false;
-  for_each_piece((Text<48>() << "/proc/" << pid << "/environ").c_str(), '\0', [&](auto variable) {
-    found = variable.starts_with("LD_PRELOAD=") && contains(variable, "cuguard");
-    return !found;
-  });
-  return found;
-}
-
-/// A script's process is named after its file, which hides that it is a shell.
-void name_a_shell(uint64_t pid, Text<32>& name) {
-  Text<256> program;
-  append_link_target((Text<48>() << "/proc/" << pid << "/exe").c_str(), program);
-  const std::string_view file = after(program.view(), program.view().rfind('/') + 1);
-  if (file.size() <= 4 && file.ends_with("sh")) name.cut() << Plain{file};
-}
-
 void write_lineage() {
-  Stat stat = read_stat("/proc/self/stat");
+  const ProcessStat stat = read_stat(0);
   add_fact(fact::kStartTicks, (Text<24>() << stat.start_ticks).view());
-  const uint64_t start = stat.start_ticks * (kSecond / 100);  // USER_HZ.
+  const uint64_t start = stat.start_ticks * kStatTick;
   if (const uint64_t time = read_clock(CLOCK_BOOTTIME); start != 0 && time > start + now())
     add_fact(fact::kAge, (Text<24>() << time - start - now()).view());
   long_value.cut();
-  for (size_t depth = 0; depth < kMostAncestors && stat.parent != 0; ++depth) {
-    const uint64_t pid = stat.parent;
-    stat = read_stat((Text<48>() << "/proc/" << pid << "/stat").c_str());
-    if (stat.name.empty()) break;
-    name_a_shell(pid, stat.name);
-    long_value << pid << ' ' << stat.start_ticks << (is_preloaded(pid) ? " 1 " : " 0 ")
-               << stat.name.view() << '\n';
-  }
+  for_each_ancestor([](const ProcessStat& each) {
+    const Text<256> program = program_of(each.pid);
+    long_value << each.pid << ' ' << each.start_ticks << (is_preloaded(each.pid) ? " 1 " : " 0 ")
+               << Plain{is_shell(program.view()) ? program.view() : each.name.view()} << '\n';
+    return true;
+  });
   add_fact(fact::kAncestors, long_value.view());
 }
 

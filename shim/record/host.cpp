@@ -30,6 +30,8 @@ struct Sampler {
   Once searched;
   const CgroupFiles* files;  ///< Null when no cgroup limits this process.
   Text<1024> folder;
+  Text<1024> own_folder;  ///< The process's own cgroup, at or below `folder`.
+  bool counts_locally;    ///< A kill is counted only in the cgroup of its victim.
   std::array<char, 8192> buffer;
 };
 
@@ -59,6 +61,8 @@ void search_mount(std::string_view mount, std::string_view group, const CgroupFi
   if (root != "/") group = group.starts_with(root) ? after(group, root.size()) : "";
   Text<1024> folder;
   folder << mount_point << (group == "/" ? "" : group);
+  sampler.own_folder = folder;
+  sampler.counts_locally = &files == &kVersion1 || contains(mount, "memory_localevents");
   for (uint64_t tightest = kNoLimit;; folder.cut(folder.view().rfind('/'))) {
     if (const uint64_t limit = parse_number(read_in(folder.view(), files.limit), kNoLimit);
         limit < kNoLimit && limit <= tightest) {
@@ -91,6 +95,41 @@ void find_cgroup() {
   add_fact(fact::kCgroup, sampler.folder.view());
 }
 
+uint64_t kills_in(std::string_view folder) {
+  return value_of(read_in(folder, sampler.files->events), "oom_kill ");
+}
+
+/// Adds up the counts of a cgroup and those below it. False when they are too many.
+bool add_kills(Text<1024>& folder, uint64_t& sum, int& folders_left, int depth) {
+  constexpr int kDeepest = 5;
+  const uint64_t kills = kills_in(folder.view());
+  if (kills == kUnknownBytes) return true;
+  if (--folders_left < 0 || depth > kDeepest) return false;
+  sum += kills;
+  bool is_whole = true;
+  alignas(8) std::array<char, 2048> names;
+  const size_t size = folder.size();
+  for_each_name(File(folder.c_str(), O_RDONLY | O_DIRECTORY), names, [&](std::string_view name) {
+    if (!name.starts_with('.') && !name.starts_with("memory.") && !name.starts_with("cgroup."))
+      is_whole = add_kills(folder << '/' << name, sum, folders_left, depth + 1);
+    folder.cut(size);
+    return is_whole;
+  });
+  return is_whole;
+}
+
+/// Version 2 counts a kill in every cgroup above its victim. Version 1, and version 2 when mounted
+/// with memory_localevents, do not, and Slurm puts the limit on the job and each task below it.
+uint64_t count_kills() {
+  constexpr int kMostFolders = 64;
+  if (!sampler.counts_locally) return kills_in(sampler.folder.view());
+  Text<1024> folder = sampler.folder;
+  uint64_t sum = 0;
+  int folders_left = kMostFolders;
+  const bool is_whole = add_kills(folder, sum, folders_left, 0) && folders_left < kMostFolders;
+  return is_whole ? sum : kills_in(sampler.own_folder.view());
+}
+
 void sample_cgroup(const CgroupFiles& files, Host& host) {
   const std::string_view folder = sampler.folder.view();
   uint64_t used = parse_number(read_in(folder, files.usage), kUnknownBytes);
@@ -105,7 +144,11 @@ void sample_cgroup(const CgroupFiles& files, Host& host) {
   host.cgroup_peak_bytes = is_first ? used : std::max(used, host.cgroup_peak_bytes);
   host.cgroup_used_bytes = used;
   host.cgroup_limit_bytes = parse_number(read_in(folder, files.limit), kUnknownBytes);
-  host.oom_kills = value_of(read_in(folder, files.events), "oom_kill ");
+  // A cgroup that is removed takes its count along, and the kill has happened all the same.
+  const uint64_t kills = count_kills();
+  host.oom_kills = host.oom_kills == kUnknownBytes || kills == kUnknownBytes
+                       ? std::min(kills, host.oom_kills)
+                       : std::max(kills, host.oom_kills);
 }
 
 }  // namespace

@@ -35,7 +35,8 @@ TEST_CASE("each kind of crash leaves a dump with its signal and its frame") {
   const bool uses_cuda = GENERATE(true, false);
   Job job;
   const Outcome outcome =
-      job.run(uses_cuda ? scenario({"die", how, "cuda"}) : scenario({"die", how}));
+      job.unset("_CUGUARD_RUN")
+          .run(uses_cuda ? scenario({"die", how, "cuda"}) : scenario({"die", how}));
   CHECK(outcome.ending == signal);
   CHECK(outcome.took < Seconds(10));
   if (uses_cuda) {

@@ -17,23 +17,30 @@ train()
 struct PretendCgroup {
   const Path folder;
   const bool is_version_1;
+  const std::string options;
 
   void show(uint64_t used, int oom_kills) const {
     const Path group = folder / "job";
-    const std::string kills = "oom_kill " + std::to_string(oom_kills) + "\n";
     write_file(group / (is_version_1 ? "memory.limit_in_bytes" : "memory.max"), "8589934592\n");
     write_file(group / (is_version_1 ? "memory.usage_in_bytes" : "memory.current"),
                std::to_string(used) + "\n");
-    write_file(group / (is_version_1 ? "memory.oom_control" : "memory.events"), kills);
+    // As the kernel does: the victim's cgroup counts the kill, and in version 2 those above it too.
+    for (const std::string below : {".", "step", "other"}) {
+      const bool counts = below == "other" || (below == "." && !is_version_1 && options.empty());
+      const std::string kills = "oom_kill " + std::to_string(counts ? oom_kills : 0) + "\n";
+      write_file(group / below / (is_version_1 ? "memory.oom_control" : "memory.events"),
+                 is_version_1 ? "oom_kill_disable 0\nunder_oom 0\n" + kills
+                              : "oom 9\n" + kills + "oom_group_kill 0\n");
+    }
     write_file(group / "memory.stat", "inactive_file 0\ntotal_inactive_file 0\n");
   }
 
   [[nodiscard]] Command around(const Command& command) const {
     write_file(folder / "job/step/cgroup.procs", "");
     write_file(folder / "cgroup", is_version_1 ? "4:memory:/job/step\n0::/\n" : "0::/job/step\n");
-    write_file(folder / "mountinfo",
-               "30 25 0:26 / " + folder.string() + " rw - " +
-                   (is_version_1 ? "cgroup cgroup rw,memory\n" : "cgroup2 cgroup2 rw\n"));
+    write_file(folder / "mountinfo", "30 25 0:26 / " + folder.string() + " rw - " +
+                                         (is_version_1 ? "cgroup cgroup rw,memory\n"
+                                                       : "cgroup2 cgroup2 rw" + options + "\n"));
     Command result = {
         "sh", "-c",
         R"(for name in cgroup mountinfo; do mount -n --bind "$0/$name" /proc/$$/$name || exit; done; exec "$@")",
@@ -228,4 +235,26 @@ TEST_CASE("a record that stops at the cgroup's limit is host-memory-kill, and be
   CHECK(host.cgroup_limit_bytes == 8 * kGiB);
   CHECK(host.oom_kills_at_start == 3);
   CHECK(job.report().cause == (at_limit ? "host-memory-kill" : "killed"));
+}
+
+TEST_CASE("a kill that the kernel counts in a cgroup below the limit is seen") {
+  SKIP_UNLESS(enter_mount_namespace(), kNoMounts);
+  const auto [is_version_1, options] =
+      GENERATE(table<bool, std::string>({{true, ""}, {false, ""}, {false, ",memory_localevents"}}));
+  Job job;
+  const PretendCgroup cgroup{job.folder / "cgroups", is_version_1, options};
+  SKIP_UNLESS(job.run_without_shim(cgroup.around({"true"})).ending == "exit 0",
+              "files in /proc cannot be covered here");
+  cgroup.show(kGiB, 3);
+  const auto child = job.start(cgroup.around(job.python(R"(
+      gpu.matmul(), print("ready")
+      while not os.path.exists("killed"): time.sleep(0.01)
+      raise RuntimeError("DataLoader worker (pid 7) is killed by signal: Killed.")
+  )")));
+  child->await("ready");
+  cgroup.show(kGiB, 4);
+  write_file(job.folder / "killed", "");
+  child->wait();
+  CHECK(job.dump().header.host.oom_kills == 4);
+  CHECK(job.report().cause == "host-memory-kill");
 }

@@ -24,7 +24,7 @@ TEST_CASE("a starved library is reported at once, and explained afterwards") {
     CHECK_CONTAINS(message, part);
     CHECK_CONTAINS(report.text, part);
   }
-  CHECK_CONTAINS(message, "cuguard report " + job.dump_folder.string());
+  CHECK_CONTAINS(message, "dump: " + job.dump_folder.string());
   CHECK(count_of(message, "\n") == count_of(message, "cuguard: "));
   CHECK(report.cause == "library-out-of-memory");
   CHECK_CONTAINS(report.text, inner);

@@ -111,7 +111,7 @@ TEST_CASE("the dump is copied back when its folder works again") {
   const Outcome outcome = child->wait();
   CHECK(outcome.ending == "exit 1");
   CHECK(job.dump().last_call("cublasSgemm_v2").values.at("m") >= last_step(outcome.out));
-  CHECK(job.report().cause == "application-error");
+  CHECK(job.report().cause == "killed");
 }
 
 TEST_CASE("a folder that vanishes under a running job is made again") {
@@ -122,7 +122,7 @@ TEST_CASE("a folder that vanishes under a running job is made again") {
   child->await("step 20;");
   child->send(SIGUSR1);
   CHECK(child->wait().ending == "exit 1");
-  CHECK(job.report().cause == "application-error");
+  CHECK(job.report().cause == "killed");
 }
 
 TEST_CASE("a dump that someone empties under a running job does not harm it") {

@@ -214,6 +214,34 @@ world.all_reduce(), synchronize()
                                2}});
 }
 
+TEST_CASE("an absent rank comes with what usually lies behind it, or with the error it caught") {
+  const std::string gather = R"py(
+source = "def gather(): world.all_reduce(), synchronize()\ndef state_dict(): gather()"
+fsdp = installed("torch/distributed/fsdp/_runtime_utils.py", source)
+)py";
+  const std::string skip = R"(
+def forward(fails):
+    gpu.matmul()
+    if fails: raise gpu.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+for step in range(2):
+    try: forward(step == 0 and )";
+  const std::string rest = R"()
+    except gpu.OutOfMemoryError: continue
+    world.all_reduce(), synchronize()
+if rank == 0: world.all_reduce(), synchronize()
+load_batch()
+)";
+  check_hangs("rank-absent",
+              {{gather + "load_batch() if rank else fsdp['gather']()", {"FSDP issues it"}, 2, 1},
+               {gather + "load_batch() if rank else fsdp['state_dict']()",
+                {"every rank must call state_dict()"},
+                2,
+                1},
+               {skip + "rank == 1" + rest, {"survived", "Tried to allocate", "in forward"}, 2, 1},
+               // Both skipped that step, so it explains nothing.
+               {skip + "True" + rest, {"timeout"}, 2, 1}});
+}
+
 TEST_CASE("a stopped rank is shown as stopped, and is the cause although it entered") {
   Job job;
   job.set("SIM_NCCL_STALL_AT", "21");
@@ -257,8 +285,10 @@ for step in range(12):
   const Report report = uneven.report();
   CHECK(report.cause == "healthy");
   CHECK_CONTAINS(report.json, "\"lost_seconds\"");
+  const Path page = uneven.folder / "page.html";
+  CHECK(uneven.tool({"report", uneven.dump_folder, "--html", page}).ending == "exit 0");
   for (const std::string& output :
-       {report.text, uneven.tool({"watch", "--once", uneven.dump_folder}).out}) {
+       {report.text, read_file(page), uneven.tool({"watch", "--once", uneven.dump_folder}).out}) {
     CHECK_CONTAINS(output, "rank 1 is late");
     CHECK_CONTAINS(output, "in collect_garbage");
   }

@@ -92,6 +92,31 @@ std::optional<Diagnosis> earliest_death(const Analysis& analysis) {
   return (ended_before ? ended : first)->diagnosis;
 }
 
+/// A rank that is told to stop may kill the others, or leave them to fail, and a launcher passes a
+/// signal on as its own. The process that knows the reason then speaks for the job.
+const Outcome* told_to_stop(const Analysis& analysis, const Diagnosis& first) {
+  const bool is_kill = first.is<Killed>();
+  if (is_kill ? !first.candidate.detail.empty() : !first.is<ApplicationError>()) return nullptr;
+  const Outcome* found = nullptr;
+  for (const Process* process : analysis.run->processes) {
+    const Outcome& outcome = analysis.outcomes.at(process);
+    if (outcome.role == Role::Survived || !outcome.diagnosis || !outcome.diagnosis->is<Killed>())
+      continue;
+    const Diagnosis& other = *outcome.diagnosis;
+    const bool is_stated = !other.candidate.detail.empty() && !other.candidate.inferred;
+    // A launcher also ends the others after one was killed, so a signal without a reason must be
+    // first.
+    if (!other.death.termination ||
+        (!is_stated && (!is_kill || (first.death.termination && other.candidate.detail.empty()))))
+      continue;
+    const double slack = is_kill && is_stated ? heartbeat_gap(*first.process) + kKillSpread : 0;
+    if (other.shared_onset() < first.shared_onset() + slack &&
+        (found == nullptr || outcome.order() < found->order()))
+      found = &outcome;
+  }
+  return found;
+}
+
 }  // namespace
 
 Analysis::Analysis(const Run& its_run, const Dumps& dumps)
@@ -103,6 +128,8 @@ Analysis::Analysis(const Run& its_run, const Dumps& dumps)
       mismatches(find_mismatches(groups)),
       advice(advise(its_run)) {
   first_failure = hang ? cause_of_hang(*this, *hang) : earliest_death(*this);
+  if (const Outcome* told = first_failure ? told_to_stop(*this, *first_failure) : nullptr)
+    first_failure = told->diagnosis;
 }
 
 const Diagnosis* Analysis::diagnosis_of(const Process& process) const {

@@ -167,6 +167,7 @@ struct Killed {
   static constexpr Cause kCause = "killed";
   enum class Kind : uint8_t { Interrupt, Signal, WithoutNotice };
   Kind kind;
+  KillReason reason;
   bool no_earlier_failure = false;  ///< The record would have shown one.
 };
 

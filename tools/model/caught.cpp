@@ -161,8 +161,40 @@ std::optional<Caught> fatal_caught(Record& record) {
 
 std::optional<Caught> caught_at_end_of_work(Record& record) {
   const std::vector<Caught> last = since_last_work(record, caught_exceptions(record));
-  if (last.empty() || last[0].note.left_gpu_work == 0) return std::nullopt;
+  if (last.empty() || last[0].note.left_gpu_work == 0 ||
+      last[0].note.sighting != Sighting::Formatted)
+    return std::nullopt;
   return last[0];
+}
+
+double shortly_before_absence(const Process& absent) {
+  constexpr double kShortlyBefore = 15 * 60;
+  double last_operation = 0;
+  for (const format::Communicator& each : absent.communicators)
+    last_operation = std::max(last_operation, seconds(each.last_call.time));
+  return last_operation - kShortlyBefore;
+}
+
+std::optional<Caught> caught_alone(const Process& process, const Process& peer) {
+  const double since = shortly_before_absence(process);
+  Record own_record(process);
+  Record peer_record(peer);
+  const std::vector<Caught> own = caught_exceptions(own_record);
+  const std::vector<Caught> peers = caught_exceptions(peer_record);
+  for (const Caught& caught : own | std::views::reverse) {
+    const Exception& exception = caught.exception;
+    if (exception.time < since) break;
+    if (!is_in_passing(caught) || exception.type == "KeyboardInterrupt" ||
+        (caught.note.left_gpu_work == 0 && !is_allocator_error(exception))) {
+      continue;
+    }
+    const bool is_shared = std::ranges::any_of(peers, [&](const Caught& other) {
+      return other.exception.type == exception.type && other.note.repeats >= caught.note.repeats &&
+             site_of(other.exception.traceback) == site_of(exception.traceback);
+    });
+    return is_shared ? std::nullopt : std::optional(caught);
+  }
+  return std::nullopt;
 }
 
 }  // namespace cuguard::tool

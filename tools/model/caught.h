@@ -23,7 +23,13 @@ std::vector<Caught> caught_exceptions(Record& record);
 /// The one that led to the exit, or that ended the work of a process which lives on to serve more.
 std::optional<Caught> fatal_caught(Record& record);
 
-/// The last that came out of the GPU work, if the process has done none since.
+/// The last that came out of the GPU work and was printed, if the process has done none since.
 std::optional<Caught> caught_at_end_of_work(Record& record);
+
+/// The earliest moment at which an error may have put an absent rank out of step.
+double shortly_before_absence(const Process& absent);
+
+/// The last since then that came out of its GPU work, unless `peer` had as many like it.
+std::optional<Caught> caught_alone(const Process& process, const Process& peer);
 
 }  // namespace cuguard::tool

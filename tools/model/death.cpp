@@ -18,20 +18,6 @@ constexpr double kWindDown = 1;
 /// Other threads learn of an error, or are stopped, within this long.
 constexpr double kTimeToStop = 0.1;
 
-bool is_crash(int signal) {
-  return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGFPE ||
-         signal == SIGILL || signal == SIGTRAP || signal == SIGSYS;
-}
-
-/// The note of the signal that it ended by, or a stand-in where the record has none.
-Signal ending_signal(const Process& process) {
-  Signal signal{.time = process.last_alive};
-  signal.note.signal = process.header.ending_value;
-  signal.note.code = SI_KERNEL;
-  signal.note.file_system_bytes = signal.note.file_system_free_bytes = kUnknownBytes;
-  return signal;
-}
-
 std::optional<Signal> find_crash(const Process& process) {
   if (!process.died()) return std::nullopt;
   for (const Signal& signal : process.signals) {
@@ -51,24 +37,6 @@ const Exception* find_exception(Record& record) {
     if (ended_soon || !worked_after(record, exception.time + kWindDown)) return &exception;
   }
   return nullptr;
-}
-
-std::optional<Signal> find_termination(Record& record, const Death& death) {
-  const Process& process = record.process();
-  // A job may save a checkpoint before it leaves, and is given some minutes for that.
-  constexpr double kLongestGrace = 600;
-  const bool by_signal = process.state == State::Signaled && !is_crash(process.header.ending_value);
-  for (const Signal& signal : process.signals) {
-    if (is_crash(signal.note.signal) || signal.time > death.onset) continue;
-    if (signal.time + kLongestGrace < death.onset) continue;
-    const bool fatal = signal.note.handled == 0;
-    const bool own_end = death.crash || (death.exception != nullptr &&
-                                         !mentions(death.exception->type + death.exception->message,
-                                                   {"signal", "sigterm", "terminat", "preempt"}));
-    if (fatal || !own_end || !worked_after(record, signal.time, signal.note.thread)) return signal;
-  }
-  if (by_signal && death.exception == nullptr && !death.crash) return ending_signal(process);
-  return std::nullopt;
 }
 
 /// The library call that the crashing thread was in, as a failure of that call.
@@ -192,7 +160,11 @@ std::optional<Death> find_death(Record& record, bool awaited) {
     death.caught = std::make_shared<Caught>(std::move(*caught));
     death.exception = &death.caught->exception;
   }
-  if (process.ended_well() && death.exception == nullptr) return std::nullopt;
+  if (process.ended_well() && death.exception == nullptr) {
+    const auto signal = find_termination(record, death);
+    return signal ? std::optional(Death{.termination = signal, .onset = signal->time})
+                  : std::nullopt;
+  }
   if (death.crash) death.onset = death.crash->time;
   if (death.exception != nullptr) {
     const bool is_python = death.exception->note.language == format::Language::Python;

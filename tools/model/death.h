@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "model/caught.h"
+#include "model/termination.h"
 
 namespace cuguard::tool {
 
@@ -19,9 +20,9 @@ struct Death {
   double end = 0;                     ///< The same, leaving the failures aside.
 };
 
-/// Empty for a process that ended well or is at work, unless a fault left it without a GPU.
-/// With `awaited`, other ranks wait for it, so
-/// a failure after which it did nothing more counts, although it lived on.
+/// Empty for a process that ended well or is at work, unless a fault left it without a GPU, a task
+/// that it hosted failed, or it left because it was told to. With `awaited`, other ranks wait for
+/// it, so a failure after which it did nothing more counts, although it lived on.
 std::optional<Death> find_death(Record& record, bool awaited = false);
 
 /// Whether a call of this kind shows that the job is at work.

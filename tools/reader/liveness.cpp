@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <csignal>
@@ -48,9 +49,12 @@ bool is_frozen(uint32_t pid) {
       return true;
     }
     if (!line.starts_with("0::")) continue;
-    std::ifstream events("/sys/fs/cgroup" + path + "/cgroup.events");
-    for (std::string event; std::getline(events, event);) {
-      if (event == "frozen 1") return true;
+    // A host with both versions mounts the second below the first.
+    for (const char* root : {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}) {
+      std::ifstream events(root + path + "/cgroup.events");
+      for (std::string event; std::getline(events, event);) {
+        if (event == "frozen 1") return true;
+      }
     }
   }
   return false;
@@ -59,8 +63,10 @@ bool is_frozen(uint32_t pid) {
 /// A launcher continues a stopped process so that it can take its SIGTERM. Either the shim then had
 /// time to note the stop, or it had last asked the GPU long before.
 bool was_stopped(const Process& process) {
-  if (process.signals.empty() || process.signals[0].note.signal != SIGTERM) return false;
-  const double ended = process.signals[0].time;
+  const auto signal = std::ranges::find(process.signals, SIGTERM,
+                                        [](const Signal& each) { return each.note.signal; });
+  if (signal == process.signals.end()) return false;
+  const double ended = signal->time;
   const std::string continued(process.fact(format::fact::kContinuedTime));
   if (!continued.empty() &&
       std::abs(seconds(std::strtoull(continued.c_str(), nullptr, 10)) - ended) < 1) {

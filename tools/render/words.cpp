@@ -7,6 +7,7 @@
 #include <cmath>
 #include <ctime>
 
+#include "cuguard/signal_names.h"
 #include "model/libraries.h"
 
 namespace cuguard::tool {
@@ -82,13 +83,8 @@ std::string date_text(const Process& process, double time) {
 }
 
 std::string signal_name(int signal) {
-  constexpr std::array kNames = {
-      "",     "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1",
-      "SEGV", "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN",
-      "TTOU", "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "IO",   "PWR",  "SYS"};
-  const auto index = static_cast<size_t>(signal);
-  if (index == 0 || index >= kNames.size()) return fmt::format("signal {}", signal);
-  return std::string("SIG") + kNames[index];
+  const SignalName name = name_of_signal(signal);
+  return name.stem + (name.number >= 0 ? std::to_string(name.number) : "");
 }
 
 std::string library_name(Library library) {

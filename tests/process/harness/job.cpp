@@ -92,6 +92,8 @@ Job::Job() : folder(make_folder()), dump_folder(folder / "dumps"), local_folder(
                                             folder / "site-packages");
   set("PYTHONPATH", folder / "site-packages").set("PYTHONDONTWRITEBYTECODE", "1");
   set("CHILDREN", built("tests/children")).set("LC_ALL", "C.UTF-8");
+  // Tests count the lines of the log. Those about a failed job's last line unset this.
+  set("_CUGUARD_RUN", "1");
   // The real driver starts threads; with the simulated one the shim's is the first that fork sees.
   set("PYTHONWARNINGS", "ignore:This process:DeprecationWarning");
 }

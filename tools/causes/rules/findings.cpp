@@ -1,6 +1,5 @@
 // What a job survived, and what is amiss besides its verdict.
 #include <algorithm>
-#include <csignal>
 
 #include "causes/run_rules.h"
 #include "cuguard/libraries.h"
@@ -69,27 +68,33 @@ std::vector<RunCandidate> outlived_helpers(const Analysis& analysis, Cause, Symb
 }
 
 std::vector<RunCandidate> survived_exceptions(const Analysis& analysis, Cause, Symbols&) {
-  using Key = std::tuple<std::string_view, std::string_view, std::string, uint32_t>;
+  using Key = std::tuple<std::string, std::string, std::string, uint32_t>;
   constexpr size_t kTellingLength = 100;  // A message's end often differs from rank to rank.
   const auto key = [&](const Process& process) -> std::optional<Key> {
-    if (process.exceptions.empty() ||
-        !came_before_its_death(analysis, process, process.exceptions[0].time))
+    Record record(process);
+    const auto caught = process.exceptions.empty() ? caught_at_end_of_work(record) : std::nullopt;
+    if (process.exceptions.empty() && !caught) return std::nullopt;
+    const Exception& exception = caught ? caught->exception : process.exceptions[0];
+    const Diagnosis* diagnosis = analysis.diagnosis_of(process);
+    if (!came_before_its_death(analysis, process, exception.time) ||
+        (caught && diagnosis != nullptr && diagnosis->death.exception != nullptr))
       return std::nullopt;
-    const Exception& exception = process.exceptions[0];
     const PythonFrame frame = site_of(exception.traceback).python.value_or(PythonFrame());
-    return Key(exception.type, std::string_view(exception.message).substr(0, kTellingLength),
-               base_name(frame.file), frame.line);
+    return Key(exception.type, exception.message.substr(0, kTellingLength), base_name(frame.file),
+               frame.line);
   };
   return one_for_each<SurvivedException>(group_by(analysis.run->processes, key),
                                          ApplicationError::kCause);
 }
 
 std::vector<RunCandidate> handled_sigterms(const Analysis& analysis, Cause, Symbols&) {
-  const auto key = [](const Process& process) -> std::optional<std::pair<std::string_view, State>> {
-    if (process.died() || process.is_helper || process.signals.empty() ||
-        process.signals[0].note.signal != SIGTERM)
+  const auto key =
+      [&](const Process& process) -> std::optional<std::pair<std::string_view, State>> {
+    const Signal* signal = first_sigterm(process);
+    if (process.died() || process.is_helper || signal == nullptr ||
+        analysis.diagnosis_of(process) != nullptr)
       return std::nullopt;
-    return {{process.signals[0].sender, process.state}};
+    return {{signal->sender, process.state}};
   };
   return one_for_each<HandledSigterm>(group_by(analysis.run->processes, key), Killed::kCause);
 }

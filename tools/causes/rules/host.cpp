@@ -62,7 +62,7 @@ bool kill_was_counted(const Case& c) {
   return is_known(own) &&
          std::ranges::any_of(c.run.hosts.at(c.process.host), [&](const Process* other) {
            const uint64_t count = other->header.host.oom_kills;
-           return is_known(count) && count > own &&
+           return is_known(count) && count > own && count > other->header.host.oom_kills_at_start &&
                   other->fact(format::fact::kCgroup) == c.process.fact(format::fact::kCgroup);
          });
 }
@@ -115,11 +115,14 @@ std::optional<ProcessCandidate> killed(const Case& c) {
     return std::nullopt;
   const auto kind = raised ? Interrupt : (signal ? Signal : WithoutNotice);
   // A job that hangs unseen is killed too, at its time limit.
+  const KillReason reason = kill_reason(c.record, c.death);
   auto found = candidate(c,
-                         Killed{kind, c.coverage.sees({Topic::Ranks, Topic::Failures,
-                                                       Topic::LibraryCalls, Topic::Collectives})},
-                         {Topic::Failures, Topic::LibraryCalls, Topic::Waits, Topic::LastMoments});
-  if (raised || (signal && signal->note.signal == SIGINT)) found.detail = "cancelled";
+                         Killed{kind, reason,
+                                c.coverage.sees({Topic::Ranks, Topic::Failures, Topic::LibraryCalls,
+                                                 Topic::Collectives})},
+                         {Topic::Failures, Topic::LibraryCalls, Topic::Waits, Topic::LastMoments},
+                         reason.inferred);
+  found.detail = reason.detail();
   return found;
 }
 

@@ -54,11 +54,7 @@ const Failure* survived_error(const Process& absent, const Process& waiter) {
                  absent.function(call.function).name &&
              other.note.call.status == call.status && other.note.repeats >= failure.note.repeats;
     });
-    double last_operation = 0;
-    for (const format::Communicator& each : absent.communicators)
-      last_operation = std::max(last_operation, seconds(each.last_call.time));
-    constexpr double kShortlyBefore = 15 * 60;
-    return is_shared || failure.time < last_operation - kShortlyBefore ? nullptr : &failure;
+    return is_shared || failure.time < shortly_before_absence(absent) ? nullptr : &failure;
   }
   return nullptr;
 }

@@ -31,6 +31,13 @@ Wording word(const OutlivedHelper& e, const RunContext& c) {
 
 template <>
 Wording word(const SurvivedException& e, const RunContext&) {
+  if (e.processes[0]->exceptions.empty()) {
+    Record record(*e.processes[0]);
+    const Exception exception = caught_at_end_of_work(record).value_or(Caught()).exception;
+    return {fmt::format("{} caught an exception{}, and did no GPU work after it: {}",
+                        names_text(e.processes), at(python_site(exception.traceback, 1)),
+                        exception_text(exception, 100))};
+  }
   const Exception& exception = e.processes[0]->exceptions[0];
   return {fmt::format("{} went on after an uncaught exception{}: {}", names_text(e.processes),
                       at(python_site(exception.traceback, 1)), exception_text(exception, 100))};
@@ -39,7 +46,7 @@ Wording word(const SurvivedException& e, const RunContext&) {
 template <>
 Wording word(const HandledSigterm& e, const RunContext&) {
   const Process& process = *e.processes[0];
-  const std::string& sender = process.signals[0].sender;
+  const std::string& sender = first_sigterm(process)->sender;
   return {fmt::format("{} got SIGTERM{}, handled it, and {}", names_text(e.processes),
                       sender.empty() ? "" : " from " + sender, ending_text(process))};
 }

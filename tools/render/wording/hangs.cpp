@@ -132,15 +132,28 @@ std::string usual_reason(const Origin& origin) {
          "skipped a step.";
 }
 
-void add_survived_error(Wording& wording, const Process& process, const Failure& failure,
-                        Symbols& symbols) {
-  wording.add(fmt::format("Before that, at {}, {} survived an error: {}{}",
-                          date_text(process, failure.time), short_name(process),
-                          failure_text(process, failure),
-                          at(site_text(Record(process).stack(failure), symbols, 3))));
+/// False when there is none. A framework's own out-of-memory error needs no failed call.
+bool add_survived_error(Wording& wording, const RankAbsent& e, Symbols& symbols) {
+  const Process& process = *e.absent[0];
+  const auto add = [&](double time, const std::string& error, const std::string& site) {
+    wording.add(fmt::format("Before that, at {}, {} survived an error: {}{}",
+                            date_text(process, time), short_name(process), error, at(site)));
+  };
+  if (e.survived != nullptr) {
+    add(e.survived->time, failure_text(process, *e.survived),
+        site_text(Record(process).stack(*e.survived), symbols, 3));
+  } else {
+    const auto caught = e.absent.size() == 1
+                            ? caught_alone(process, *e.hang.roots[0].first().process)
+                            : std::nullopt;
+    if (!caught) return false;
+    add(caught->exception.time, exception_text(caught->exception, 200),
+        python_site(caught->exception.traceback));
+  }
   wording.remedy =
       "a rank that catches an error and skips its step falls one collective behind. Make every "
       "rank skip the step together, by reducing a flag first, or let the error end the job.";
+  return true;
 }
 
 std::string unseen_text(const Stall& stall, const Run& run) {
@@ -167,10 +180,8 @@ Wording word(const RankAbsent& e, const RunContext& c) {
     result.summary = fmt::format("it is stopped, and {} waited for it in {}",
                                  names_or_count(stall.waiting()), stall_operation(stall));
   }
-  const bool is_explained = add_reason_for_absence(result, *e.absent[0], c);
-  if (e.survived != nullptr && !is_explained) {
-    add_survived_error(result, *e.absent[0], *e.survived, c.symbols);
-  } else if (!is_explained) {
+  if (!add_reason_for_absence(result, *e.absent[0], c) &&
+      !add_survived_error(result, e, c.symbols)) {
     result.add(usual_reason(origin_of(*stall.first().process, stall.first().wait->calls[0])));
   }
   result.add(timing_text(e.hang, c));

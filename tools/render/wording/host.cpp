@@ -1,4 +1,4 @@
-// The host's memory, shared memory and kills in words.
+// The host's memory, its files and shared memory, in words.
 #include <fmt/core.h>
 
 #include <cerrno>
@@ -8,26 +8,6 @@
 
 namespace cuguard::tool {
 namespace {
-
-Wording word_signal(const ProcessContext& c, std::string_view alone) {
-  const Signal& signal = *c.death.termination;
-  const std::string name = signal_name(signal.note.signal);
-  Wording result =
-      opening(c, fmt::format("ended from outside by {}{}", name, alone),
-              "ask the sender's log why: a time limit, a preemption, or a user's cancel.");
-  if (signal.note.code <= 0 && (signal.note.sender_pid != 0 || !signal.sender.empty())) {
-    result.add(fmt::format("{} came from {} (pid {}, uid {}).", name,
-                           signal.sender.empty() ? "another process" : signal.sender,
-                           signal.note.sender_pid, signal.note.sender_uid));
-  }
-  if (c.process.state != State::Signaled) {
-    result.add(fmt::format("It {}{} {} later.", c.process.state == State::Exited ? "" : "was ",
-                           ending_text(c.process),
-                           duration_text(c.process.last_alive - signal.time)));
-  }
-  result.add(whereabouts_text(c.process, c.symbols));
-  return result;
-}
 
 Wording host_opening(const HostError& e, const ProcessContext& c) {
   using enum HostError::Kind;
@@ -132,22 +112,6 @@ Wording word(const HostMemoryKill& e, const ProcessContext& c) {
     result.add(fmt::format("This process had {} resident.", size_text(host.resident_bytes)));
   if (e.counted) result.add("The kernel's count of OOM kills rose.");
   if (!e.of_a_worker) result.add(whereabouts_text(c.process, c.symbols));
-  return result;
-}
-
-template <>
-Wording word(const Killed& e, const ProcessContext& c) {
-  const std::string alone = e.no_earlier_failure ? ", with no earlier failure" : "";
-  if (e.kind == Killed::Kind::Signal) return word_signal(c, alone);
-  if (e.kind == Killed::Kind::Interrupt) {
-    return opening(c, "interrupted with Ctrl-C or SIGINT" + alone,
-                   "nothing, if you stopped it. The stack below shows what it was doing.");
-  }
-  Wording result = opening(c, "killed from outside without notice" + alone,
-                           "ask the scheduler's log and dmesg who killed it: a time limit, a "
-                           "preemption, a user, or a host that went down.");
-  result.add("The record stops with no exit and no signal, as SIGKILL leaves it.");
-  result.add(whereabouts_text(c.process, c.symbols));
   return result;
 }
 

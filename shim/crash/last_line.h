@@ -1,0 +1,25 @@
+// Ends the log of a failed job with the command that explains it, once for the whole job, unless
+// `cuguard run` will print the verdict itself. Signal-safe.
+//
+// A worker cannot tell whether its end fails the job, so it leaves the line to its launcher, which
+// also ends last. Ranks without a common launcher agree by a mark in the dump folder.
+#pragma once
+
+#include <cstdint>
+
+namespace cuguard::crash {
+
+/// When the record is made: by the end, the launcher may have gone.
+void find_launcher();
+
+/// For a process that ends with a record, and not well. `sender` is of the signal that ended it, or
+/// 0. It can wait on a file server.
+void print_last_line(uint32_t sender);
+
+/// For any other process that exits: it may be a launcher.
+void settle_for_workers(bool has_failed);
+
+/// The process has forked, so it may be a launcher although it is not Python.
+void note_fork();
+
+}  // namespace cuguard::crash
