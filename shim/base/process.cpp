@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "cuguard/launchers.h"
 
 // From process.ld.
 extern "C" char cuguard_process_start[];
@@ -61,15 +62,8 @@ std::string_view environment_value(std::string_view name) {
 }
 
 std::string_view launcher_rank() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID",
-                           "JOB_COMPLETION_INDEX"}) {
-    const std::string_view value = environment_value(name);
-    if (!value.empty() && value.size() < 10 &&
-        value.find_first_not_of("0123456789") == std::string_view::npos) {
-      return value;
-    }
-  }
-  return {};
+  const LauncherRow* row = find_launcher(environment_value);
+  return row != nullptr ? environment_value(row->rank) : std::string_view();
 }
 
 Text<72> host_name() {

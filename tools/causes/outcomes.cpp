@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "model/standstill.h"
+#include "model/workers.h"
 #include "reader/parallel.h"
 
 namespace cuguard::tool {
@@ -98,6 +99,12 @@ bool job_went_on(const Run& run, const Process& helper, const Outcome& outcome) 
   return worked_after(record, then + (parent->died() ? kTimeToNotice : 0));
 }
 
+/// A pool ends its workers alike whether or not the job failed, so that ending is never the cause.
+bool was_only_dismissed(const Process& process, const Death& death, const Outcome& outcome) {
+  return outcome.waits.empty() && death.failures.empty() && death.exception == nullptr &&
+         !death.crash && was_dismissed(process);
+}
+
 }  // namespace
 
 double Outcome::order() const {
@@ -122,7 +129,7 @@ Outcomes find_outcomes(const Run& run, const std::vector<Group>& groups, const C
     const Process& process = *run.processes[index];
     Outcome& outcome = outcomes.at(&process);
     Record record(process);
-    if (auto death = find_death(record))
+    if (auto death = find_death(record); death && !was_only_dismissed(process, *death, outcome))
       outcome.diagnosis = diagnose(run, coverage, record, std::move(*death));
     judge(outcome, record);
     if (!process.ended_well())

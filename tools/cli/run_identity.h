@@ -3,18 +3,28 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
+#include <vector>
+
+#include "reader/process.h"
 
 namespace cuguard::cli {
 
 struct RunIdentity {
-  std::string id;          ///< For CUGUARD_RUN_ID.
-  bool has_peers = false;  ///< Other `cuguard run`s belong to this launch.
-  bool is_first = true;    ///< Rank 0, or alone.
+  std::string id;           ///< For CUGUARD_RUN_ID.
+  bool has_peers = false;   ///< Other `cuguard run`s belong to this launch.
+  bool is_first = true;     ///< Rank 0, or alone.
+  std::optional<int> rank;  ///< Of this `cuguard run` among its peers.
+  double started_unix = 0;
 };
 
 /// `variable` gives a variable's value, or an empty text.
 RunIdentity identify_run(const std::function<std::string(const char*)>& variable);
+
+/// An id that was derived or given can be an earlier launch's too. Of the processes with this id,
+/// removes the runs that were over before this launch began.
+void drop_earlier_launches(std::vector<tool::Process>& processes, const RunIdentity& identity);
 
 /// The time and a random number, such as "20260309-133610-9f3c21".
 std::string fresh_run_id();

@@ -2,25 +2,19 @@
 
 #include <algorithm>
 #include <numeric>
-#include <sstream>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
 
-#include "cuguard/settings.h"
-#include "model/keywords.h"
+#include "model/launch_keys.h"
+#include "model/pieces.h"
+#include "model/workers.h"
 
 namespace cuguard::tool {
 namespace {
 
-namespace fact = format::fact;
-using Members = std::vector<Process*>;
+using Key = std::string (*)(const Origin&);
 
-template <typename... Parts>
-std::string key_of(const Parts&... parts) {
-  std::ostringstream key;
-  ((key << parts << ' '), ...);
-  return key.str();
-}
-
-/// Sets of indices, in which those that name the same key end up together.
 class DisjointSets {
  public:
   explicit DisjointSets(size_t size) : parents_(size) {
@@ -32,184 +26,261 @@ class DisjointSets {
     return index;
   }
   void unite(size_t one, size_t other) { parents_[root(one)] = root(other); }
-  void name(size_t index, const std::string& key) {
-    unite(index, first_.try_emplace(key, index).first->second);
-  }
 
  private:
   std::vector<size_t> parents_;
-  std::map<std::string, size_t> first_;
 };
 
-template <typename Ticks>
-std::string identity(const Process& process, uint32_t pid, const Ticks& ticks) {
-  return key_of(process.host, process.fact(fact::kBootId), process.fact(fact::kPidNamespace), pid,
-                ticks);
+/// The items with each key that is not empty, in the order of their first items.
+template <typename Item, typename KeyOf>
+std::vector<std::vector<Item*>> by_key(std::span<Item> items, KeyOf key_of_item) {
+  std::vector<std::vector<Item*>> groups;
+  std::unordered_map<std::string, size_t> places;
+  for (Item& item : items) {
+    std::string key = key_of_item(item);
+    if (key.empty()) continue;
+    const auto [place, is_new] = places.try_emplace(std::move(key), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(&item);
+  }
+  return groups;
 }
 
-std::string identity(const Process& process) {
-  return identity(process, process.header.pid, process.fact(fact::kStartTicks));
-}
+class Grouping {
+ public:
+  struct Rule {
+    void (Grouping::*join)(const Rule&);
+    Key key = nullptr;
+    double patience = 0;  ///< How long after the others' end a rank of theirs may be born.
+  };
 
-void link_parents(std::span<Process> processes) {
-  std::map<std::string, const Process*> by_identity;
-  for (const Process& process : processes) by_identity[identity(process)] = &process;
-  for (Process& process : processes) {
-    for (const Ancestor& ancestor : process.ancestors) {
-      const auto found = by_identity.find(identity(process, ancestor.pid, ancestor.start_ticks));
-      if (found == by_identity.end() || found->second == &process) continue;
-      process.parent = found->second;
-      break;
+  explicit Grouping(std::span<Origin> origins)
+      : origins_(origins), launches_(origins.size()), attempts_(origins.size()) {
+    for (const Origin& origin : origins)
+      failed_.push_back(origin.process->died() && !was_dismissed(*origin.process));
+  }
+
+  void join_launch(const Rule& rule) {
+    for (const Origins& alike : by_key(origins_, rule.key)) {
+      for (const Origin* origin : alike) launches_.unite(index(origin), index(alike[0]));
     }
   }
-}
 
-/// The outermost process of the chain that the preload was inherited along.
-std::string launcher_key(const Process& process) {
-  std::string key = identity(process);
-  for (const Ancestor& ancestor : process.ancestors) {
-    const bool serves_many =
-        mentions(ancestor.name, {"tmux", "screen", "sshd", "systemd", "jupyter"});
-    if (!ancestor.preloaded || serves_many) break;
-    key = identity(process, ancestor.pid, ancestor.start_ticks);
+  void join_children(const Rule& /*rule*/) {
+    for (Origin& origin : origins_) {
+      if (origin.parent == nullptr) continue;
+      launches_.unite(index(&origin), index(origin.parent));
+      if (origin.serves_parent) unite({&origin, origin.parent});
+    }
   }
-  return key.append(" ").append(process.variable(kRunVariable));
-}
 
-/// What all the ranks of a launch have in common, on whichever host.
-std::string world_key(const Process& process) {
-  std::string key = key_of("world", process.fact(fact::kWorldSize), process.fact(fact::kJobId));
-  for (const char* name : {"SLURM_STEP_ID", "TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT",
-                           "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_JOBID"}) {
-    key.append("\n").append(process.variable(name));
+  void join_communicators(const Rule& /*rule*/) {
+    std::map<std::pair<uint64_t, int>, std::vector<std::pair<Origin*, int>>> by_id;
+    for (Origin& origin : origins_) {
+      const int requeues = keys::requeues(origin);
+      for (const format::Communicator& each : origin.process->communicators) {
+        if (each.id == 0 || each.size == 1) continue;
+        auto& members = by_id[{each.id, requeues}];
+        if (members.empty() || members.back().first != &origin)
+          members.emplace_back(&origin, each.rank);
+      }
+    }
+    for (const auto& [id, members] : by_id) join_communicator(members);
   }
-  return key;
-}
 
-/// Processes that cannot be in different attempts.
-struct Unit {
-  Members members;
-  std::pair<int, int> restarts;
-  double start = 0;
+  /// Processes that inherited one rank, and live at the same time or are one pool's in turn.
+  void join_heirs(const Rule& rule) {
+    const auto key = [&](const Origin& each) { return each.serves_parent ? "" : rule.key(each); };
+    for (Origins& alike : by_key(origins_, key)) {
+      std::ranges::stable_sort(alike, {}, &Origin::start);
+      std::vector<Piece> tasks;
+      for (Origin* origin : alike) {
+        if (tasks.empty() || !is_heir(tasks.back(), *origin)) tasks.emplace_back();
+        tasks.back().add(*origin, std::nullopt, failed_[index(origin)]);
+      }
+      for (const Piece& task : tasks) {
+        unite(task.members);
+        const bool is_shared = has_workers(task);
+        for (Origin* origin : task.members) origin->shares_claim = is_shared;
+      }
+    }
+  }
+
+  /// Pieces whose ranks complete each other.
+  void join_ranks(const Rule& rule) {
+    const std::vector<Piece> all = pieces();
+    const auto key = [&](const Piece& each) {
+      return each.ranks.empty() ? "" : rule.key(*each.sample);
+    };
+    for (auto& alike : by_key(std::span(all), key)) {
+      if (alike.size() == 1) continue;
+      for (const Origins& attempt : fit_together(std::move(alike), rule.patience)) unite(attempt);
+    }
+  }
+
+  /// What is left of a launch follows the attempt before it, unless that is over.
+  void join_steps(const Rule& /*rule*/) {
+    std::vector<Piece> all = pieces();
+    std::ranges::stable_sort(all, {}, [](const Piece& each) { return each.extent.start; });
+    std::unordered_map<size_t, Piece*> newest;  // Of each launch.
+    for (Piece& next : all) {
+      if (only_starts_others(next)) continue;
+      Piece*& attempt = newest[launches_.root(index(next.sample))];
+      if (attempt == nullptr || !continues(*attempt, next)) {
+        attempt = &next;
+        continue;
+      }
+      unite({attempt->members[0], next.members[0]});
+      attempt->extent.add(next.extent);
+      if (attempt->ranks.empty()) attempt->ranks = next.ranks;
+    }
+  }
+
+  /// A starter outlives its restarts, and ends as the last of them did.
+  void join_starters(const Rule& /*rule*/) {
+    std::unordered_set<size_t> starters;
+    for (const Piece& piece : pieces()) {
+      if (only_starts_others(piece)) starters.insert(attempts_.root(index(piece.sample)));
+    }
+    std::unordered_map<size_t, const Origin*> newest;  // Of each one's descendants.
+    for (const Origin& origin : origins_) {
+      if (starters.contains(attempts_.root(index(&origin)))) continue;
+      for (const Origin* up = origin.parent; up != nullptr; up = up->parent) {
+        const size_t starter = attempts_.root(index(up));
+        if (!starters.contains(starter)) continue;
+        const Origin*& last = newest[starter];
+        if (last == nullptr || last->start() < origin.start()) last = &origin;
+      }
+    }
+    for (const auto& [starter, last] : newest) attempts_.unite(starter, index(last));
+  }
+
+  std::vector<Piece> pieces() {
+    std::vector<Piece> all;
+    std::vector<size_t> places(origins_.size(), SIZE_MAX);
+    for (Origin& origin : origins_) {
+      size_t& place = places[attempts_.root(index(&origin))];
+      if (place == SIZE_MAX) {
+        place = all.size();
+        all.emplace_back();
+      }
+      all[place].add(origin, origin.claim ? std::optional(origin.claim->rank) : std::nullopt,
+                     failed_[index(&origin)]);
+    }
+    return all;
+  }
+
+ private:
+  size_t index(const Origin* origin) const { return static_cast<size_t>(origin - origins_.data()); }
+
+  void unite(const Origins& members) {
+    for (const Origin* member : members) {
+      attempts_.unite(index(member), index(members[0]));
+      launches_.unite(index(member), index(members[0]));
+    }
+  }
+
+  /// NCCL_COMM_ID gives each launch the same id. Then its ranks repeat, and are sorted out from the
+  /// closest tie to the loosest.
+  void join_communicator(const std::vector<std::pair<Origin*, int>>& members) {
+    std::unordered_map<const Origin*, std::optional<int>> ranks;
+    std::unordered_set<int> taken;
+    std::vector<Origins> groups;
+    bool repeats = false;
+    for (const auto& [origin, rank] : members) {
+      if (rank >= 0) ranks[origin] = rank;
+      repeats = repeats || (rank >= 0 && !taken.insert(rank).second);
+      groups.push_back({origin});
+    }
+    if (!repeats) {
+      for (const auto& [origin, rank] : members) unite({origin, members[0].first});
+      return;
+    }
+    const Key host = [](const Origin& each) { return each.process->host; };
+    const Key anywhere = [](const Origin& /*each*/) { return std::string("any"); };
+    for (const Key key : {keys::world_in_tree, keys::run_id, host, anywhere}) {
+      std::vector<Piece> all(groups.size());
+      for (size_t place = 0; place < groups.size(); ++place) {
+        for (Origin* each : groups[place]) all[place].add(*each, ranks[each], failed_[index(each)]);
+      }
+      groups.clear();
+      const auto key_or_own = [&](const Piece& each) {
+        const std::string shared = key(*each.sample);
+        return shared.empty() ? key_of(index(each.sample)) : shared;
+      };
+      for (auto& alike : by_key(std::span(std::as_const(all)), key_or_own))
+        std::ranges::move(fit_together(std::move(alike), 0), std::back_inserter(groups));
+    }
+    for (const Origins& group : groups) unite(group);
+  }
+
+  static bool has_workers(const Piece& task) {
+    const auto first = std::ranges::find_if(task.members, &Origin::uses_gpu);
+    return first != task.members.end() &&
+           std::any_of(first + 1, task.members.end(), std::mem_fn(&Origin::uses_gpu));
+  }
+
+  bool is_heir(const Piece& task, const Origin& next) {
+    const Origin* last = task.members.back();
+    if (task.extent.communicates && next.communicates) {
+      const size_t own = attempts_.root(index(&next));
+      return std::ranges::any_of(
+          task.members, [&](const Origin* each) { return attempts_.root(index(each)) == own; });
+    }
+    const bool is_sibling = last->direct_parent == next.direct_parent;
+    if ((is_sibling ? next.birth : next.start()) <= task.extent.end) return true;
+    return is_sibling && !task.extent.failed && !next.communicates && has_workers(task);
+  }
+
+  static bool only_starts_others(const Piece& piece) {
+    return piece.ranks.empty() && !piece.extent.communicates &&
+           std::ranges::any_of(piece.members, &Origin::is_starter);
+  }
+
+  static bool continues(const Piece& attempt, const Piece& next) {
+    if (!attempt.ranks.empty() && !next.ranks.empty()) return false;
+    const Extent& before = attempt.extent;
+    return next.extent.start <= before.end ||
+           !(before.failed || (before.communicates && next.extent.communicates));
+  }
+
+  std::span<Origin> origins_;
+  std::vector<bool> failed_;
+  DisjointSets launches_;
+  DisjointSets attempts_;
 };
 
-std::pair<int, int> restarts_of(const Process& process) {
-  const auto elastic = process.number_fact("env.TORCHELASTIC_RESTART_COUNT");
-  return {process.number_fact("env.SLURM_RESTART_COUNT").value_or(0),
-          elastic.value_or(process.number_fact(fact::kRestartCount).value_or(0))};
-}
+/// A rank may be started after another has died, but not much later.
+constexpr double kLateRank = 600;
 
-struct Attempt {
-  Members members;
-  std::pair<int, int> restarts;
-  std::map<int, const Process*> ranks;
-  double end = 0;
-  bool failed = false;
-
-  static double end_of(const Process& process) {
-    return process.state == State::Running ? kNever : process.start_unix() + process.last_alive;
-  }
-
-  bool admits(const Unit& unit) const {
-    if (unit.restarts != restarts) return false;
-    bool ranked = false;
-    for (const Process* process : unit.members) {
-      if (!process->rank) continue;
-      ranked = true;
-      const auto holder = ranks.find(*process->rank);
-      if (holder == ranks.end()) continue;
-      const Process& other = *holder->second;
-      const bool both_communicate = !other.communicators.empty() && !process->communicators.empty();
-      if (both_communicate || other.host != process->host) return false;
-      if (end_of(other) < process->start_unix()) return false;
-    }
-    // A rank may first touch its GPU after another has died, but not much later.
-    constexpr double kLongestGap = 600;
-    return ranked ? unit.start < end + kLongestGap : !(failed && unit.start > end);
-  }
-
-  void add(const Unit& unit) {
-    restarts = unit.restarts;
-    for (Process* process : unit.members) {
-      members.push_back(process);
-      if (process->rank) ranks.try_emplace(*process->rank, process);
-      end = std::max(end, end_of(*process));
-      failed = failed || process->died();
-    }
-  }
-};
-
-void split_launch(std::vector<Unit> units, const std::vector<bool>& launches_ranks,
-                  const Process* first, std::vector<Members>& attempts) {
-  std::ranges::sort(units, {},
-                    [](const Unit& unit) { return std::pair(unit.restarts, unit.start); });
-  std::vector<Attempt> found;
-  Members launchers;
-  for (const Unit& unit : units) {
-    const auto is_launcher = [&](const Process* each) { return launches_ranks[each - first]; };
-    if (std::ranges::any_of(unit.members, is_launcher) && units.size() > 1 &&
-        std::ranges::none_of(unit.members,
-                             [](const Process* each) { return each->rank.has_value(); })) {
-      launchers.insert(launchers.end(), unit.members.begin(), unit.members.end());
-      continue;
-    }
-    if (found.empty() || !found.back().admits(unit)) found.emplace_back();
-    found.back().add(unit);
-  }
-  // A launcher outlives its restarts, and ends as the last of them did.
-  if (found.empty()) found.emplace_back();
-  found.back().members.insert(found.back().members.end(), launchers.begin(), launchers.end());
-  for (Attempt& attempt : found) attempts.push_back(std::move(attempt.members));
-}
+/// In order: facts, and then variables, which only complete what the facts left apart. No rule
+/// undoes an earlier one. docs/launchers.md has the same table, with these numbers.
+// clang-format off
+constexpr auto kGroupingRules = std::to_array<Grouping::Rule>({
+    /* 1 */ {&Grouping::join_launch, keys::tree},
+            {&Grouping::join_launch, keys::run_id},
+            {&Grouping::join_launch, keys::slurm_step},
+    /* 2 */ {&Grouping::join_communicators},
+    /* 3 */ {&Grouping::join_children},
+    /* 4 */ {&Grouping::join_heirs, keys::rank_on_host},
+    /* 5 */ {&Grouping::join_ranks, keys::world_in_tree, kLateRank},
+    /* 6 */ {&Grouping::join_ranks, keys::world_in_run},
+            {&Grouping::join_ranks, keys::size_in_run, kLateRank},
+    /* 7 */ {&Grouping::join_ranks, keys::world_of_parent},
+            {&Grouping::join_ranks, keys::world_on_host},
+            {&Grouping::join_ranks, keys::world, kLateRank},
+    /* 8 */ {&Grouping::join_steps},
+    /* 9 */ {&Grouping::join_starters},
+});
+// clang-format on
 
 }  // namespace
 
-std::vector<Members> find_attempts(std::span<Process> processes) {
-  link_parents(processes);
-  DisjointSets launches(processes.size());
-  DisjointSets units(processes.size());
-  std::vector<bool> launches_ranks(processes.size());
-  for (size_t index = 0; index < processes.size(); ++index) {
-    const Process& process = processes[index];
-    launches.name(index, launcher_key(process));
-    const std::string_view run_id = process.variable(kRunVariable);
-    if (!run_id.empty()) launches.name(index, key_of("run", run_id));
-    if (process.rank && process.number_fact(fact::kWorldSize) != 1) {
-      launches.name(index, world_key(process));
-    }
-    for (const format::Communicator& communicator : process.communicators) {
-      if (communicator.id == 0 || communicator.size == 1) continue;
-      units.name(index,
-                 key_of(communicator.id, restarts_of(process).first, restarts_of(process).second));
-    }
-    if (process.parent == nullptr) continue;
-    const auto parent = static_cast<size_t>(process.parent - processes.data());
-    launches.unite(index, parent);
-    if (process.parent->rank == process.rank &&
-        restarts_of(*process.parent) == restarts_of(process)) {
-      units.unite(index, parent);
-    } else {
-      launches_ranks[parent] = true;
-    }
-  }
-  for (size_t index = 0; index < processes.size(); ++index)
-    launches.unite(index, units.root(index));
-
-  std::map<size_t, std::map<size_t, Unit>> by_launch;
-  for (size_t index = 0; index < processes.size(); ++index) {
-    Process& process = processes[index];
-    Unit& unit = by_launch[launches.root(index)][units.root(index)];
-    if (unit.members.empty() || process.start_unix() < unit.start)
-      unit.start = process.start_unix();
-    unit.restarts = restarts_of(process);
-    unit.members.push_back(&process);
-  }
-  std::vector<Members> attempts;
-  for (auto& [launch, its_units] : by_launch) {
-    std::vector<Unit> list;
-    for (auto& [root, unit] : its_units) list.push_back(std::move(unit));
-    split_launch(std::move(list), launches_ranks, processes.data(), attempts);
-  }
+std::vector<Origins> find_attempts(std::span<Origin> origins) {
+  Grouping grouping(origins);
+  for (const Grouping::Rule& rule : kGroupingRules) (grouping.*rule.join)(rule);
+  std::vector<Origins> attempts;
+  for (Piece& piece : grouping.pieces()) attempts.push_back(std::move(piece.members));
   return attempts;
 }
 

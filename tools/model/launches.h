@@ -1,13 +1,12 @@
 // Decides which processes were started together, and which belong to the same attempt.
 #pragma once
 
-#include <span>
-
-#include "reader/process.h"
+#include "model/origins.h"
 
 namespace cuguard::tool {
 
-/// The processes of each attempt. It sets Process::parent.
-std::vector<std::vector<Process*>> find_attempts(std::span<Process> processes);
+/// The members of each attempt, by the table of rules in launches.cpp. It sets
+/// Origin::shares_claim.
+std::vector<Origins> find_attempts(std::span<Origin> origins);
 
 }  // namespace cuguard::tool

@@ -46,3 +46,8 @@ TEST_CASE("An inherited run id is kept") {
   CHECK(identify(kStep, {{"CUGUARD_RUN_ID", "mine"}}).id == "mine");
   CHECK(identify({{"CUGUARD_RUN_ID", "mine"}}).id == "mine");
 }
+
+TEST_CASE("Elastic agents that count their restarts apart share a run") {
+  const Variables rank = {{"RANK", "0"}, {"WORLD_SIZE", "4"}, {"LOCAL_WORLD_SIZE", "2"}};
+  CHECK(identify(rank).id == identify(rank, {{"TORCHELASTIC_RESTART_COUNT", "1"}}).id);
+}

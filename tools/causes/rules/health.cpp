@@ -32,6 +32,7 @@ Healthy health_of(const Analysis& analysis) {
     const bool well = run.running ? process->state == State::Running : !process->died();
     // A launcher leaves a dump when it asks how many GPUs there are.
     if (well && !run.launchers.contains(process)) ++health.processes;
+    if (process->died() && !analysis.outcomes.at(process).diagnosis) ++health.dismissed;
     health.replaced = health.replaced || process->state == State::Replaced;
   }
   look_for_silence(health, run);

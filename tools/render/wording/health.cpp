@@ -19,8 +19,17 @@ std::string state_text(const Healthy& health, const Run& run) {
                        names_or_count(stopped), stopped.size() == 1 ? "is" : "are");
   }
   if (run.running) return fmt::format("the job is running: {}, {} so far", processes, duration);
-  return fmt::format("the job finished after {}: {} {}", duration, processes,
-                     health.replaced ? "exited 0 or became another program" : "exited 0");
+  Lines endings;
+  if (health.processes > 0 || health.dismissed == 0) {
+    endings.push_back(processes +
+                      (health.replaced ? " exited 0 or became another program" : " exited 0"));
+  }
+  if (health.dismissed > 0) {
+    endings.push_back(counted(health.dismissed, "worker") + (health.dismissed == 1
+                                                                 ? " was ended by its pool"
+                                                                 : " were ended by their pool"));
+  }
+  return fmt::format("the job finished after {}: {}", duration, join(endings, ", and "));
 }
 
 std::string silence_text(const Healthy& health, Symbols& symbols) {
