@@ -1,67 +1,24 @@
 """cuguard under torchrun, mpirun and Slurm: preloaded, around the launcher and inside it."""
 
-import json
-import os
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
 
+from launching import HERE, PRELOADED, RANKS, RUN, UNGUARDED, Launching
 from slurm_node import slurm_node, wait_until
 
-HERE = Path(__file__).resolve().parent
-BUILD = Path(os.environ["BUILD"])
-CUGUARD = str(BUILD / "cuguard")
-RUN = [CUGUARD, "run", "--"]
 JOB = [sys.executable, "-B", str(HERE / "job.py")]
 BARRIER_JOB = str(HERE / "barrier_job.py")
-RANKS = 3
-UNGUARDED = {"CUGUARD_RESERVE": "0", "CUGUARD_RESCUE": "off"}
 
 
-class Launches:
+class Launches(Launching):
     """What must hold under every launcher."""
 
     launcher = ()
-
-    def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-        self.dumps = self.folder / "cuguard-dumps"
-
-    def start(self, command, variables=None):
-        env = os.environ | {
-            "LD_LIBRARY_PATH": str(BUILD / "sim"),
-            "PYTHONPATH": str(HERE.parent / "sim/python"),
-            "SIM_DEVICES": str(RANKS),
-            "SIM_NCCL_DIR": tempfile.mkdtemp(dir=self.folder),
-            **(variables or {}),
-        }
-        process = subprocess.Popen(
-            command,
-            cwd=self.folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        self.addCleanup(process.stdout.close)
-        self.addCleanup(process.kill)
-        return process
-
-    def launch(self, command, variables=None):
-        process = self.start(command, variables)
-        output = process.communicate(timeout=120)[0]
-        return process.returncode, output
-
-    def report(self):
-        return json.loads(subprocess.check_output([CUGUARD, "report", "--json", self.dumps]))
 
     def assert_verdict(self, cause, rank):
         report = self.report()
@@ -105,8 +62,7 @@ class Launches:
         wait_until(lambda: all(word in log for log in self.signals()), word, seconds)
 
     def test_a_preloaded_job_names_the_rank_that_starved(self):
-        preload = {"LD_PRELOAD": str(BUILD / "libcuguard.so")}
-        status, output = self.launch([*self.launcher, *JOB, "starve"], UNGUARDED | preload)
+        status, output = self.launch([*self.launcher, *JOB, "starve"], UNGUARDED | PRELOADED)
         self.assertNotEqual(status, 0, output)
         self.assert_verdict("library-out-of-memory", 1)
 
