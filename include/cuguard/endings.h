@@ -33,8 +33,9 @@ struct CaughtNote {
 struct SenderNote {
   static constexpr NoteKind kKind = NoteKind::Sender;
   uint32_t incident;
-  uint8_t is_at_prompt;  ///< It is an interactive shell.
-  std::array<uint8_t, 3> unused;
+  uint8_t is_at_prompt;    ///< It is an interactive shell.
+  uint8_t is_lost_parent;  ///< It was this process's parent, and has gone.
+  std::array<uint8_t, 2> unused;
 };
 
 namespace fact {

@@ -11,6 +11,9 @@ namespace {
 using namespace format;
 using SlurmLines = Text<1024>;
 
+/// Set with the record.
+PER_PROCESS long first_parent = 0;
+
 /// The first argument of timeout(1) that is neither an option nor an option's value.
 Text<32> duration_of_timeout(uint64_t pid) {
   Text<32> duration;
@@ -76,6 +79,7 @@ SlurmLines read_slurm_log() {
 }  // namespace
 
 void note_time_limits() {
+  first_parent = sys(SYS_getppid);
   record::add_fact(fact::kSlurmStart, environment_value("SLURM_JOB_START_TIME"));
   record::add_fact(fact::kSlurmEnd, environment_value("SLURM_JOB_END_TIME"));
   if (!environment_value("KUBERNETES_SERVICE_HOST").empty())
@@ -93,9 +97,10 @@ void note_sender(const siginfo_t& info, uint32_t incident) {
   if (!has_sender(info) || static_cast<uint32_t>(info.si_pid) == process.pid) return;
   const SenderNote note{
       .incident = incident,
-      .is_at_prompt = info.si_pid > 0 && is_prompt(read_stat(static_cast<uint64_t>(info.si_pid)))};
+      .is_at_prompt = info.si_pid > 0 && is_prompt(read_stat(static_cast<uint64_t>(info.si_pid))),
+      .is_lost_parent = info.si_pid == first_parent && sys(SYS_getppid) != first_parent};
   const SlurmLines lines = read_slurm_log();
-  if (note.is_at_prompt != 0 || !lines.empty())
+  if (note.is_at_prompt != 0 || note.is_lost_parent != 0 || !lines.empty())
     record::append(record::Journal::Events, note, {lines.view()});
 }
 

@@ -124,6 +124,7 @@ TEST_CASE("a worker or a kernel that reports an exception and lives on has faile
   CHECK(reports[2].cause == "healthy");
   CHECK(reports[3].cause == "killed");
   CHECK(reports[4].cause == "healthy");
+  for (size_t index : {3, 4}) CHECK_CONTAINS(reports[index].text, "caught an exception at job.py");
 }
 
 TEST_CASE("watching exceptions keeps nothing alive, frees long chains, and notes few of many") {

@@ -190,3 +190,20 @@ os.kill(other, signal.SIGKILL), os.waitpid(other, 0), sys.exit(1)
 )"));
   CHECK(headline(job.report()) == "killed: cancelled");
 }
+
+TEST_CASE("the SIGINT that a worker gets when its parent is killed is no cancel") {
+  Job job;
+  const auto parent = job.start(job.python(kSender + R"(
+if os.fork(): time.sleep(100)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ctypes.CDLL(None).prctl(1, signal.SIGINT)  # PR_SET_PDEATHSIG
+try: gpu.matmul(), print("ready"), train()
+except KeyboardInterrupt: pass
+)"));
+  parent->await("ready");
+  parent->send(SIGKILL);
+  REQUIRE(eventually([&] { return job.dump().header.ending == Ending::Exited; }));
+  const Report report = job.report();
+  CHECK(headline(report) == "killed");
+  CHECK_CONTAINS(report.text, "its parent");
+}

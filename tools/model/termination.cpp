@@ -145,16 +145,19 @@ KillReason reason_for(Record& record, const Signal& signal) {
   // A shell that loses its terminal sends SIGHUP, and a handled SIGUSR1 is a message.
   const bool means_stop =
       number == SIGTERM || number == SIGINT || (signal.note.handled == 0 && number != SIGHUP);
+  bool lost_parent = false;
   for (const auto& sender : record.notes<format::SenderNote>()) {
     if (sender.note.incident != signal.note.incident) continue;
     KillReason logged = reason_in_slurm_log(process, sender.text(0), signal.time);
     if (logged.sign != Sign::None) return logged;
+    lost_parent = sender.note.is_lost_parent != 0;
     if (sender.note.is_at_prompt != 0 && means_stop) return {Reason::Cancelled, Sign::Prompt};
   }
   for (const KillReason& reason : {timeout_that_ran_out(process, signal.time, kTimeoutSlack),
                                    reason_by_slurm_clock(process, &signal, signal.time)}) {
     if (reason.known()) return reason;
   }
+  if (lost_parent) return {Reason::Unknown, Sign::LostParent};
   if (number == SIGINT) return {Reason::Cancelled, Sign::Keyboard};
   if (means_stop && is_from(&signal, {"kill", "pkill", "killall", "top", "htop", "btop", "nvtop"}))
     return {Reason::Cancelled, Sign::KillCommand, true};
@@ -178,8 +181,8 @@ bool gave_way_to(Record& record, const Death& death, const Signal& signal) {
   if (process.ended_well()) {
     // Jupyter interrupts a kernel before it asks it to shut down.
     return process.state == State::Exited && !process.is_helper &&
-           process.variable("JPY_PARENT_PID").empty() && reason_for(record, signal).known() &&
-           stopped_working(record, signal);
+           process.variable("JPY_PARENT_PID").empty() &&
+           reason_for(record, signal).sign != Sign::None && stopped_working(record, signal);
   }
   if (was_interrupted(death) && signal.note.signal == SIGINT) return delay < kRaisingTime;
   const bool own_end = death.crash || (death.exception != nullptr && !was_interrupted(death) &&

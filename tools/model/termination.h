@@ -21,6 +21,7 @@ struct KillReason {
     KillCommand,
     BeforeSlurmEnd,  ///< Slurm was the sender, with `time_left`.
     Kubernetes,
+    LostParent,  ///< torch.multiprocessing.spawn has the kernel send SIGINT when the parent dies.
   };
   Kind kind = Kind::Unknown;
   Sign sign = Sign::None;

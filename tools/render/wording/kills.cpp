@@ -21,6 +21,8 @@ std::string sign_text(const KillReason& reason) {
     case SlurmEnd:
       return fmt::format("That was {} {} the end of the time that Slurm had given the job.", left,
                          reason.time_left > 0 ? "before" : "after");
+    case LostParent:
+      return "That was its parent, which had just ended: look at why it did.";
     case Prompt:
       return "The sender was a shell at its prompt.";
     case BeforeSlurmEnd:
