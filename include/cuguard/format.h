@@ -13,11 +13,11 @@
 namespace cuguard::format {
 
 inline constexpr std::array<char, 8> kMagic = {'C', 'U', 'G', 'U', 'A', 'R', 'D', '\n'};
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 inline constexpr const char* kExtension = ".cuguard";
 inline constexpr uint64_t kUnknownBytes = UINT64_MAX;
 inline constexpr int kNoDevice = -1;
-inline constexpr int kMaxSections = 32;
+inline constexpr int kMaxSections = 40;
 inline constexpr int kMaxArguments = 6;
 /// A living process renews its heartbeat in the dump folder at least this often.
 inline constexpr uint64_t kHeartbeatLimitNs = 5'000'000'000;
@@ -111,15 +111,23 @@ struct Header {
   std::array<Section, kMaxSections> sections;
 };
 
-/// A node of the tree of stacks. A stack's id is the index of its innermost node. Index 0 is
-/// unused, and a parent's index is below its child's. Native and Python stacks are separate chains.
+/// A stack's id is the index of its innermost Frame and, above these bits, that entry's lap: how
+/// often it had been freed before. An id whose lap is not the entry's own is of a forgotten stack.
+inline constexpr unsigned kFrameIndexBits = 18;
+constexpr uint32_t frame_index(uint32_t id) { return id & ((1U << kFrameIndexBits) - 1); }
+constexpr uint32_t frame_lap(uint32_t id) { return id - frame_index(id); }
+
+/// A node of the tree of stacks. Index 0 is unused. Native and Python stacks are separate chains.
 struct Frame {
   /// Native: a return address; 0 marks that outer frames are missing.
   /// Python: the id of a CodeNote in the upper half (0 marks missing frames), the line in the
   /// lower.
   uint64_t value;
-  uint32_t parent;
+  uint32_t link;    ///< Its own lap, and its parent's index. No parent is freed before its child.
   uint32_t module;  ///< A ModuleNote's id, 0 for none, or kPythonFrame.
+
+  constexpr uint32_t parent() const { return frame_index(link); }
+  constexpr bool has_id(uint32_t id) const { return frame_lap(link) == frame_lap(id); }
 };
 inline constexpr uint32_t kPythonFrame = UINT32_MAX;
 
@@ -164,10 +172,10 @@ struct Call {
   std::array<uint64_t, kMaxArguments> arguments;
   /// From 1. A collective's number in its communicator; for a send or a receive, its number among
   /// those of its direction with that peer.
-  uint32_t sequence;
+  uint64_t sequence;
   /// Its place among all that this rank gave the communicator to run; 0 when captured. It has
   /// finished on the GPU once Communicator::finished_operations reaches it.
-  uint32_t operation;
+  uint64_t operation;
 };
 
 /// A living thread that has made a recorded call.
@@ -298,10 +306,10 @@ struct Communicator {
   /// When the GPU was last asked. An abort ends the asking. For one that is still being made after
   /// its call has returned: when the job was last seen waiting for it.
   uint64_t checked_time;
-  uint32_t collectives;          ///< The last Call::sequence of a collective.
-  uint32_t operations;           ///< The last Call::operation.
-  uint32_t finished_operations;  ///< At least this many have finished on the GPU.
-  uint32_t untracked;            ///< Not 0 when the GPU cannot be asked: nothing is known to wait.
+  uint64_t collectives;          ///< The last Call::sequence of a collective.
+  uint64_t operations;           ///< The last Call::operation.
+  uint64_t finished_operations;  ///< At least this many have finished on the GPU.
+  uint64_t untracked;            ///< Not 0 when the GPU cannot be asked: nothing is known to wait.
   Call last_call;        ///< The last operation as it was entered, or else the call that made it.
   uint64_t ending_time;  ///< When a call to finalise or destroy it began; 0 once that is through.
   uint16_t ended_by;     ///< That call's function.
@@ -314,11 +322,11 @@ struct Communicator {
 struct Peer {
   uint64_t communicator;  ///< 0 for a free entry.
   int32_t rank;
-  uint32_t sends;
-  uint32_t receives;
   uint32_t unused;
+  uint64_t sends;
+  uint64_t receives;
 };
 
-static_assert(sizeof(Call) == 128 && sizeof(Frame) == 16 && sizeof(Thread) == 64);
+static_assert(sizeof(Call) == 136 && sizeof(Frame) == 16 && sizeof(Thread) == 64);
 
 }  // namespace cuguard::format

@@ -141,6 +141,13 @@ struct HealthNote {
   uint64_t clock_reasons;                ///< NVML's nvmlClocksEventReason bits; or kUnknownCount.
 };
 
+/// A launch's number in full. The stream's count lags behind it, or leads, by less than 2^31.
+constexpr uint64_t full_number(const Launch& launch, const Stream& stream) {
+  const auto ahead = static_cast<int32_t>(launch.number - static_cast<uint32_t>(stream.launched));
+  const uint64_t number = stream.launched + static_cast<uint64_t>(int64_t{ahead});
+  return number <= INT64_MAX ? number : launch.number;
+}
+
 static_assert(sizeof(Launch) == 40);
 
 }  // namespace cuguard::format

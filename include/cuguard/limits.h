@@ -42,10 +42,13 @@ enum class Limit : uint8_t {
   KernelNames = 27,
   SuspectNotes = 28,
   GraphEntries = 29,
+  RepeatNotes = 30,
+  EndedCommunicators = 31,
 };
 
 enum class WhenFull : uint8_t {
   DropsNew,     ///< What comes later is not recorded.
+  Reuses,       ///< What is gone makes room. What finds none even so is not recorded.
   DropsOld,     ///< The oldest makes room.
   DropsMiddle,  ///< The first and the last ones stay.
   Slows,        ///< Nothing is lost, but calls cost more.
@@ -63,36 +66,38 @@ inline constexpr size_t kByRecordSize = 0;
 
 // clang-format off
 inline constexpr auto kLimits = std::to_array<LimitInfo>({
-    {Limit::Frames,          "stack frames",              kByRecordSize, WhenFull::DropsNew},
-    {Limit::PythonFunctions, "Python functions",          kByRecordSize, WhenFull::DropsNew},
-    {Limit::Modules,         "modules",                   2048,          WhenFull::DropsNew},
+    {Limit::Frames,          "stack frames",              kByRecordSize, WhenFull::Reuses},
+    {Limit::PythonFunctions, "Python functions",          kByRecordSize, WhenFull::Reuses},
+    {Limit::Modules,         "modules",                   2048,          WhenFull::Reuses},
     {Limit::FactNotes,       "facts",                     kByRecordSize, WhenFull::DropsNew},
     {Limit::FailureNotes,    "failures",                  kByRecordSize, WhenFull::DropsMiddle},
     {Limit::DenialNotes,     "denied allocations",        kByRecordSize, WhenFull::DropsOld},
     {Limit::EventNotes,      "rescues and waits",         kByRecordSize, WhenFull::DropsMiddle},
-    {Limit::SnapshotNotes,   "saved stacks",              kByRecordSize, WhenFull::DropsNew},
+    {Limit::SnapshotNotes,   "saved stacks",              kByRecordSize, WhenFull::Reuses},
     {Limit::EndingNotes,     "notes on the ending",       kByRecordSize, WhenFull::DropsNew},
-    {Limit::Calls,           "calls under way",           kByRecordSize, WhenFull::DropsNew},
-    {Limit::Threads,         "threads",                   512,           WhenFull::DropsNew},
+    {Limit::Calls,           "calls under way",           kByRecordSize, WhenFull::Reuses},
+    {Limit::Threads,         "threads",                   512,           WhenFull::Reuses},
     {Limit::Devices,         "GPUs",                      64,            WhenFull::DropsNew},
-    {Limit::Holders,         "holders of memory",         256,           WhenFull::DropsNew},
-    {Limit::Sites,           "allocation sites",          1024,          WhenFull::DropsNew},
-    {Limit::Allocations,     "live allocations",          49'152,        WhenFull::DropsNew},
-    {Limit::Plans,           "live FFT plans",            24'576,        WhenFull::DropsNew},
-    {Limit::Pools,           "stream-ordered pools",      256,           WhenFull::DropsNew},
+    {Limit::Holders,         "holders of memory",         256,           WhenFull::Reuses},
+    {Limit::Sites,           "allocation sites",          1024,          WhenFull::Reuses},
+    {Limit::Allocations,     "live allocations",          1'572'864,     WhenFull::Reuses},
+    {Limit::Plans,           "live FFT plans",            1'572'864,     WhenFull::Reuses},
+    {Limit::Pools,           "stream-ordered pools",      256,           WhenFull::Reuses},
     {Limit::Captures,        "open captures",             256,           WhenFull::DropsOld},
-    {Limit::Communicators,   "communicators",             512,           WhenFull::DropsNew},
-    {Limit::Peers,           "peers",                     kByRecordSize, WhenFull::DropsNew},
-    {Limit::Shrinks,         "shrunk communicators",      1024,          WhenFull::DropsNew},
-    {Limit::Kernels,         "kernels",                   16'384,        WhenFull::DropsNew},
+    {Limit::Communicators,   "communicators",             512,           WhenFull::Reuses},
+    {Limit::Peers,           "peers",                     kByRecordSize, WhenFull::Reuses},
+    {Limit::Shrinks,         "shrunk communicators",      1024,          WhenFull::Reuses},
+    {Limit::Kernels,         "kernels",                   16'384,        WhenFull::Reuses},
     {Limit::StackCache,      "known stacks",              16'384,        WhenFull::Slows},
     {Limit::Routes,          "call sites",                8192,          WhenFull::Slows},
     {Limit::BoundStubs,      "functions found by name",   2048,          WhenFull::DropsNew},
     {Limit::Launches,        "launches",                  4096,          WhenFull::DropsOld},
-    {Limit::Streams,         "streams",                   128,           WhenFull::DropsNew},
-    {Limit::KernelNames,     "kernels' names",            kByRecordSize, WhenFull::DropsNew},
-    {Limit::SuspectNotes,    "suspect launches",          kByRecordSize, WhenFull::DropsNew},
-    {Limit::GraphEntries,    "entries of graphs",         131'072,       WhenFull::DropsNew},
+    {Limit::Streams,         "streams",                   128,           WhenFull::Reuses},
+    {Limit::KernelNames,     "kernels' names",            kByRecordSize, WhenFull::Reuses},
+    {Limit::SuspectNotes,    "suspect launches",          kByRecordSize, WhenFull::Reuses},
+    {Limit::GraphEntries,    "entries of graphs",         131'072,       WhenFull::Reuses},
+    {Limit::RepeatNotes,     "repeated failures",         kByRecordSize, WhenFull::DropsOld},
+    {Limit::EndedCommunicators, "ended communicators",    512,           WhenFull::DropsOld},
 });
 // clang-format on
 

@@ -28,6 +28,7 @@ class ListPool {
 
   void clear(PooledList& list) {
     if (list.first == 0) return;
+    for (uint32_t index = list.first; index != 0; index = node(index).next) node(index).value = {};
     node(list.last).next = free_;
     free_ = list.first;
     list = {};
@@ -45,6 +46,12 @@ class ListPool {
   template <typename Visit>
   void for_each(const PooledList& list, Visit visit) {
     find(list, [&visit](const Value& value) { return visit(value), false; });
+  }
+
+  /// The values of all lists, and empty ones. No node ever moves, so this needs no lock.
+  template <typename Visit>
+  void for_all(Visit visit) const {
+    for (uint32_t index = 0; index < used_; ++index) visit(nodes_[index].value);
   }
 
  private:

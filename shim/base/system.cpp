@@ -29,12 +29,6 @@ std::string_view read_file(const char* path, std::span<char> buffer) {
   return {buffer.data(), size};
 }
 
-void* map_memory(size_t size) {
-  const long address =
-      sys(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return address < 0 ? nullptr : as<void>(static_cast<Word>(address));
-}
-
 void sleep_for(uint64_t nanoseconds) {
   timespec left = to_timespec(nanoseconds);
   while (sys(SYS_nanosleep, &left, &left) == -EINTR) {

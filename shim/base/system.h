@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <cerrno>
@@ -80,7 +81,11 @@ void for_each_piece(const char* path, char separator, Visit visit) {
 }
 
 /// Zeroed private memory, or null.
-void* map_memory(size_t size);
+inline void* map_memory(size_t size) {
+  const long address =
+      sys(SYS_mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return address < 0 ? nullptr : as<void>(static_cast<Word>(address));
+}
 
 void sleep_for(uint64_t nanoseconds);
 

@@ -92,4 +92,21 @@ class WordMap {
   std::array<Entry, kSize> entries_{};
 };
 
+/// A WordMap for what can be learnt again. It starts afresh when it is half full, so it takes any
+/// number of keys and its searches stay short. Its user must bear another key's value then.
+template <unsigned Bits>
+class WordCache {
+ public:
+  __attribute__((always_inline)) uint64_t find(uint64_t key) const { return map_.find(key); }
+
+  void set(uint64_t key, uint64_t value) {
+    if (!map_.has_key(key) && add(keys_, 1) % (1U << (Bits - 1)) == 0) map_.clear();
+    map_.set(key, value);
+  }
+
+ private:
+  WordMap<Bits> map_;
+  uint32_t keys_ = 0;
+};
+
 }  // namespace cuguard

@@ -1,9 +1,13 @@
 #include "failure/failure.h"
 
+#include <bit>
+
 #include "base/log.h"
 #include "base/word_map.h"
 #include "crash/summary.h"
+#include "cuguard/launches.h"
 #include "failure/error_texts.h"
+#include "failure/repeats.h"
 #include "failure/severity.h"
 #include "failure/versions.h"
 #include "kernels/stall_watch.h"
@@ -22,6 +26,7 @@ namespace cuguard::failure {
 namespace {
 
 using namespace format;
+using record::Journal;
 
 constexpr uint32_t kMostPrinted = 5;
 /// After these, a failure that repeats gets its whole stack again only now and then.
@@ -29,10 +34,13 @@ constexpr uint32_t kFullRepeats = 3;
 
 struct Failures {
   Mutex mutex;
-  WordMap<12> repeats;
+  WordCache<13> repeats;
   uint64_t last_full_time;
+  uint64_t next_look_around;
   uint32_t printed;
-  Once device_fault;
+  uint64_t fault_time;  ///< Of the last call that met one.
+  Once has_interfaces;
+  uint32_t faulted_epoch;  ///< One more than the context epoch of the last device fault.
   stacks::ThreadStack stack;
 };
 
@@ -86,25 +94,69 @@ void print_repeats(const FailureNote& note) {
   log(LogLevel::Error, line.view());
 }
 
-void write_incident(const arch::Entry& entry, FailureNote& note, const ErrorTexts& texts) {
+/// Only a process that has reset its device, and launched again, can fault a second time.
+bool is_new_fault(uint64_t time) {
+  const uint32_t epoch = load(driver::context_epoch) + 1;
+  const uint64_t last_time = std::atomic_ref(failures.fault_time).exchange(time);
+  const uint32_t last_epoch = std::atomic_ref(failures.faulted_epoch).exchange(epoch);
+  return last_epoch == 0 ||
+         (last_epoch != epoch &&
+          std::ranges::any_of(record::entries<Launch>(record::Part::Launches),
+                              [last_time](const Launch& each) { return each.time > last_time; }));
+}
+
+struct Placing {
+  Journal journal;
+  bool is_first_fault;  ///< Since its context was made.
+};
+
+/// Counts the failure, and chooses a journal in which a fatal one outlasts whatever follows it.
+Placing place(FailureNote& note) {
   const Call& call = note.call;
+  const uint64_t key = mix(uint64_t{call.native_stack} << 32U | call.python_stack,
+                           uint64_t{call.function} << 32U | static_cast<uint32_t>(call.status));
+  const auto before = std::bit_cast<Repeats>(failures.repeats.find(key));
+  const Repeats now = before.and_one_at(call.time);
+  failures.repeats.set(key, std::bit_cast<uint64_t>(now));
+  note.repeats = before.count;
+  if (note.context_error != 0) {
+    // After a device fault every call fails.
+    const bool is_first = is_new_fault(call.time);
+    return {is_first ? Journal::Failures : Journal::Repeats, is_first};
+  }
+  if (now.is_flood()) return {Journal::Repeats};
   // What a job meets all the time must not push its errors out.
   const bool is_routine = note.severity != Severity::Error &&
                           record::function(call.function).note.kind != FunctionKind::Init;
-  const auto journal = is_routine ? record::Journal::Denials : record::Journal::Failures;
-  const uint64_t key = mix(uint64_t{call.native_stack} << 32U | call.python_stack,
-                           uint64_t{call.function} << 32U | static_cast<uint32_t>(call.status));
-  note.repeats = static_cast<uint32_t>(failures.repeats.find(key));
-  failures.repeats.set(key, note.repeats + uint64_t{1});
+  return {is_routine ? Journal::Denials : Journal::Failures};
+}
+
+/// What may have changed since the start: for the first errors, and then once a second at most.
+void look_around(const FailureNote& note, Library library) {
+  if (library == Library::Nccl && failures.has_interfaces.first()) record::write_interfaces();
+  if (load(record::header().failures) > kMostPrinted &&
+      (note.repeats >= kFullRepeats || note.call.time < load(failures.next_look_around))) {
+    return;
+  }
+  store(failures.next_look_around, note.call.time + kSecond);
+  note_all_versions(library);
+  reserve::extend_curve(true);
+  record::renew_variables();
+}
+
+void write_incident(const arch::Entry& entry, const FailureNote& note, Placing placing,
+                    const ErrorTexts& texts) {
+  const Call& call = note.call;
+  const auto [journal, is_first_fault] = placing;
   record::append(journal, NoteKind::Failure, note, {texts.library.view(), texts.driver.view()});
   // On a timeout the failure has its note, but no whole stack and no message.
   const TimedLock lock(failures.mutex, kSecond);
   if (!lock) return;
 
-  const bool is_first_fault = note.context_error != 0 && failures.device_fault.first();
   if (is_first_fault) kernels::note_fault(note.incident, call.device);
-  const uint64_t pause = record::has_flag(kStacksFull) ? 10 * kMillisecond : kSecond;
-  if (note.repeats < kFullRepeats || call.time - failures.last_full_time > pause) {
+  const uint64_t pause = call.native_stack == 0 ? 10 * kMillisecond : kSecond;
+  if (is_first_fault || note.repeats < kFullRepeats ||
+      call.time - failures.last_full_time > pause) {
     failures.last_full_time = call.time;
     capture_own_stack(entry, call.thread);
     stacks::write_stack({journal, note.incident, StackReason::Failure}, failures.stack);
@@ -145,12 +197,7 @@ void record_failure(const FailedCall& failed) {
   } else if (severity == Severity::Error) {
     call.flags |= kFailed;
     record::set_flag(kHasFailure);
-    if (add(record::header().failures, 1) <= kMostPrinted) {
-      note_all_versions(function.library);
-      reserve::extend_curve(true);
-      record::renew_variables();
-      if (function.library == Library::Nccl) record::write_interfaces();
-    }
+    add(record::header().failures, 1);
   }
   if (severity != Severity::Denial) read_library_error(function.library, failed.real, texts);
 
@@ -172,16 +219,19 @@ void record_failure(const FailedCall& failed) {
   if (note.context_error == 0 && function.library <= Library::Runtime && is_sticky(call.status)) {
     note.context_error = call.status;
   }
-  reserve::write_capture(note.incident);
+  const Placing placing = place(note);
+  if (severity == Severity::Error) look_around(note, function.library);
+  const auto beside = placing.journal == Journal::Repeats ? Journal::Repeats : Journal::Denials;
+  reserve::write_capture(beside, note.incident);
   if (call.device != kNoDevice && severity != Severity::Probe && sticky == 0)
-    reserve::write_holders(call.device, note.incident);
+    reserve::write_holders(beside, call.device, note.incident);
   if (call.device != kNoDevice && severity == Severity::Denial &&
       function.kind == FunctionKind::AllocatePool) {
     reserve::write_demand({.reason = DemandReason::Denial,
                            .device = call.device,
                            .requested_bytes = note.requested_bytes});
   }
-  write_incident(failed.entry, note, texts);
+  write_incident(failed.entry, note, placing, texts);
 }
 
 }  // namespace cuguard::failure

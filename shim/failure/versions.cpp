@@ -76,7 +76,8 @@ void note_version_once(Word function) {
 void note_all_versions(Library in_use) {
   stacks::for_each_library(in_use == Library::Cudnn ? note_version : note_version_but_cudnns);
   note_driver_version();
-  if (driver::is_loaded()) return;
+  static PER_PROCESS Once has_told;
+  if (driver::is_loaded() || !has_told.first()) return;
   Text<1536> search;
   search << "libcuda.so.1 is not loaded; it is looked for in LD_LIBRARY_PATH ("
          << (environment_value("LD_LIBRARY_PATH").empty() ? "unset"

@@ -61,7 +61,7 @@ bool add_handle(Word handle, Graph* graph) {
 Graph* new_graph(Word handle) {
   auto* graph = std::ranges::find(graphs.all, 0U, &Graph::id);
   if (!add_handle(handle, graph != graphs.all.end() ? graph : nullptr)) return nullptr;
-  graph->id = ++graphs.last_id;
+  graph->id = graphs.last_id = std::max(graphs.last_id + 1, 1U);
   return graph;
 }
 
@@ -188,6 +188,21 @@ uint32_t find_holder(uint64_t communicator, format::Call& captured) {
     return graph.id;
   }
   return 0;
+}
+
+void for_each_captured_launch(void (*visit)(const format::Launch&)) {
+  graphs.kernels.for_all([visit](const GraphKernel& kernel) {
+    visit({.python_stack = kernel.python_stack,
+           .backward_stack = kernel.backward_stack,
+           .kernel = kernel.name});
+  });
+}
+
+void for_each_captured_stack(void (*visit)(uint32_t)) {
+  graphs.operations.for_all([visit](const GraphOperation& operation) {
+    visit(operation.call.python_stack);
+    visit(operation.call.native_stack);
+  });
 }
 
 bool for_each_kernel(uint32_t graph, void (*visit)(const GraphKernel&, void*), void* argument) {

@@ -50,6 +50,10 @@ void for_each_operation(Word executable, void (*visit)(const GraphOperation&, vo
 /// The id of a living graph with an operation of the communicator, which goes to `captured`; or 0.
 uint32_t find_holder(uint64_t communicator, format::Call& captured);
 
+/// The kernels of all graphs, and the calls of their operations. These take no lock.
+void for_each_captured_launch(void (*visit)(const format::Launch&));
+void for_each_captured_stack(void (*visit)(uint32_t));
+
 /// False when some are missing.
 bool for_each_kernel(uint32_t graph, void (*visit)(const GraphKernel&, void*), void* argument);
 

@@ -1,70 +1,51 @@
 #include "kernels/names.h"
 
 #include "base/slot_map.h"
-#include "cuguard/launches.h"
-#include "record/journal.h"
+#include "kernels/name_table.h"
+#include "record/record.h"
 
 namespace cuguard::kernels {
 namespace {
 
-using format::Limit;
-
-constexpr size_t kLongestName = 1000;
-constexpr Word kKnown = Word{1} << 63U;
-
-/// The maps by handle and by hash are read without the lock, which is never held across a wait.
+/// Under the mutex, which is never held across a wait.
 struct Names {
   Mutex mutex;
-  uint32_t size;
-  uint16_t last_id;
-  bool is_full;
-  SlotMap<Word, 15> libraries;  ///< By CUkernel.
-  WordMap<14> by_handle;
-  WordMap<14> by_hash;
-  std::array<uint32_t, capacity(Limit::Kernels)> offsets;  ///< By id. The text starts with "".
-  std::array<char, size_t{2} << 20U> text;
+  bool lacks_libraries =
+      false;  ///< Some CUkernels are not listed, so no new handle can be asked about.
+  SlotMap<Word, 20> libraries;  ///< By CUkernel.
+  SlotMap<Kernel, 16> by_handle;
+  NameTable table;
 };
 
 PER_PROCESS Names names{};
 
-void note_full() {
-  store(names.is_full, true);
-  record::mark_full(Limit::Kernels);
+Word pack(Kernel kernel) { return Word{kernel.is_nccl} << 16U | kernel.name; }
+
+/// Under the mutex.
+Kernel publish(Word handle, Kernel kernel) {
+  names.table.put_in_record(kernel.name);
+  store(recent_place(handle), handle << kHandleShift | pack(kernel));
+  return kernel;
 }
 
-uint16_t intern(std::string_view name) {
-  const uint64_t hash = hash_bytes(name);
-  if (const uint64_t known = names.by_hash.find(hash)) return static_cast<uint16_t>(known);
-  const uint32_t offset = names.size + 1;
-  if (offset + name.size() >= names.text.size() || names.last_id + 1U == names.offsets.size()) {
-    record::mark_full(Limit::Kernels);
-    return 0;
-  }
-  std::ranges::copy(name, &names.text[offset]);
-  names.size = offset + static_cast<uint32_t>(name.size());
-  const uint16_t id = ++names.last_id;
-  names.offsets[id] = offset;
-  names.by_hash.set(hash, id);
-  record::append(record::Journal::KernelNames, format::KernelNameNote{id}, {name});
-  return id;
-}
-
-bool is_library_kernel(Word handle) {
-  const Lock lock(names.mutex);
-  return names.libraries.find(handle) != nullptr;
-}
-
-Word learn(Word handle) {
+Kernel learn(Word handle, bool is_library_kernel) {
   const driver::Api& api = driver::api();
   const char* text = nullptr;
-  (is_library_kernel(handle) ? api.kernel_name : api.function_name)(&text, as<void>(handle));
+  (is_library_kernel ? api.kernel_name : api.function_name)(&text, as<void>(handle));
   const std::string_view name(text != nullptr ? text : "",
                               text != nullptr ? strnlen(text, kLongestName) : 0);
-  const bool is_nccl = contains(name, "nccl") && contains(name, "Kernel");
   const Lock lock(names.mutex);
-  const Word packed = kKnown | Word{is_nccl} << 16U | (name.empty() ? 0 : intern(name));
-  if (!names.by_handle.set(handle, packed)) note_full();
-  return packed;
+  if (names.table.make_room()) {
+    names.by_handle.remove_if(
+        [](Kernel kernel) { return names.table.text_of(kernel.name).empty(); });
+  }
+  const Kernel kernel{names.table.intern(name), contains(name, "nccl") && contains(name, "Kernel")};
+  names.by_handle.take(handle);
+  if (!names.by_handle.insert(handle, kernel)) {
+    names.by_handle.clear();
+    names.by_handle.insert(handle, kernel);
+  }
+  return publish(handle, kernel);
 }
 
 }  // namespace
@@ -75,26 +56,41 @@ void add_library_kernels(Word library, std::span<const Word> handles) {
   const Lock lock(names.mutex);
   for (const Word handle : handles) {
     names.libraries.take(handle);
-    if (handle != 0 && !names.libraries.insert(handle, library)) note_full();
+    if (handle != 0 && !names.libraries.insert(handle, library)) {
+      names.lacks_libraries = true;
+      record::mark_full(format::Limit::Kernels);
+    }
     note_loaded(load_key(handle, nullptr));
   }
 }
 
-bool is_known(Word handle) { return names.by_handle.find(handle) != 0 || load(names.is_full); }
-
-Kernel identify(Word handle) {
-  Word packed = names.by_handle.find(handle);
-  if (packed == 0 && handle != 0 && !load(names.is_full)) packed = learn(handle);
-  store(recent_place(handle), handle << kHandleShift | (packed & ~kKnown));
-  return unpack(packed);
+bool is_known(Word handle) {
+  if (recent_kernel(handle)) return true;
+  const Lock lock(names.mutex);
+  return names.by_handle.find(handle) != nullptr || names.lacks_libraries;
 }
 
-const char* name_of(uint16_t id) { return &names.text[names.offsets[id]]; }
+Kernel identify(Word handle) {
+  if (const std::optional<Kernel> recent = recent_kernel(handle)) return *recent;
+  bool is_library_kernel = false;
+  {
+    const Lock lock(names.mutex);
+    if (const Kernel* known = names.by_handle.find(handle)) return publish(handle, *known);
+    is_library_kernel = names.libraries.find(handle) != nullptr;
+    if (handle == 0 || (names.lacks_libraries && !is_library_kernel)) return publish(handle, {});
+  }
+  return learn(handle, is_library_kernel);
+}
+
+KernelText name_of(uint16_t id) {
+  const TimedLock lock(names.mutex, kSecond);
+  return KernelText() << (lock ? names.table.text_of(id) : "");
+}
 
 void forget_kernels(Word library) {
   const Lock lock(names.mutex);
-  names.by_handle.forget_values();
-  for (Word& entry : recent_kernels) store(entry, 0);
+  names.by_handle.clear();
+  forget_recent_kernels();
   names.libraries.remove_if([library](Word owner) { return owner == library; });
 }
 

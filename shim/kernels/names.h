@@ -11,7 +11,7 @@
 namespace cuguard::kernels {
 
 struct Kernel {
-  uint16_t name;  ///< 0 for none. An id outlives its kernel.
+  uint16_t name;  ///< 0 for none. An id lasts while a launch or a graph holds it.
   bool is_nccl;
 };
 
@@ -21,6 +21,10 @@ inline PER_PROCESS std::array<Word, 2048> recent_kernels{};
 inline constexpr unsigned kHandleShift = 17;
 
 inline Word& recent_place(Word key) { return recent_kernels[key * kHashFactor >> 53U]; }
+
+inline void forget_recent_kernels() {
+  for (Word& entry : recent_kernels) store(entry, 0);
+}
 
 inline Kernel unpack(Word packed) {
   return {static_cast<uint16_t>(packed), (packed >> 16U & 1U) != 0};
@@ -52,7 +56,11 @@ bool is_known(Word handle);
 /// It asks the driver about a new one.
 Kernel identify(Word handle);
 
-const char* name_of(uint16_t id);
+inline constexpr size_t kLongestName = 1000;
+using KernelText = Text<kLongestName + 8>;
+
+/// Empty when it is not known.
+KernelText name_of(uint16_t id);
 
 /// A module, a library or a context is going, and other kernels may get its handles.
 void forget_kernels(Word library);

@@ -25,7 +25,7 @@ struct Writing {
 
   void add(const Launch& suspect, uint32_t count) const {
     if (record::append(Journal::Suspects, SuspectNote{note.incident, count, suspect},
-                       {name_of(suspect.kernel)})) {
+                       {name_of(suspect.kernel).view()})) {
       ++note.suspects;
     } else {
       note.flags |= kIncomplete;

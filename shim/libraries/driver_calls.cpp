@@ -15,7 +15,7 @@ namespace {
 
 using namespace format;
 
-PER_PROCESS WordMap<15> measured_kernels;
+PER_PROCESS WordCache<15> measured_kernels;
 
 __attribute__((always_inline)) inline int pass(Invocation& invocation) {
   return invocation.forward();
@@ -24,7 +24,8 @@ __attribute__((always_inline)) inline int pass(Invocation& invocation) {
 int load_kernel(Invocation& invocation) {
   const Word key = kernels::load_key(invocation[Role::Kernel], driver::current_place().context);
   kernels::note_loaded(key);
-  const bool is_new = measured_kernels.find(key) == 0 && measured_kernels.set(key, 1);
+  const bool is_new = measured_kernels.find(key) == 0;
+  if (is_new) measured_kernels.set(key, 1);
   return is_new ? measured(invocation) : pass_or_rescue(invocation);
 }
 

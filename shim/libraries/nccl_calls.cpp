@@ -9,6 +9,7 @@
 #include "ranks/hang_watch.h"
 #include "ranks/identity.h"
 #include "ranks/operations.h"
+#include "ranks/peers.h"
 #include "rescue/helper.h"
 #include "reserve/captures.h"
 
@@ -19,8 +20,6 @@ using namespace format;
 using ranks::Tracker;
 
 constexpr int kNoColor = -1;  // NCCL_SPLIT_NOCOLOR
-
-PER_PROCESS WordMap<10> shrink_counts;
 
 bool is_nccl_error(int status) { return status != 0 && status != ranks::kInProgress; }
 
@@ -60,9 +59,7 @@ uint64_t id_after_shrink(const Invocation& invocation, uint64_t parent) {
       std::min(static_cast<size_t>(invocation.integer(Role::Ranks)), excluded.size());
   copy_safely(excluded.data(), invocation[Role::List], count * sizeof(int));
   const uint64_t key = ranks::shrink_key(parent, {excluded.data(), count});
-  const uint64_t number = shrink_counts.find(key) + 1;
-  if (!shrink_counts.set(key, number)) record::mark_full(Limit::Shrinks);
-  return ranks::id_from_shrink(key, number);
+  return ranks::id_from_shrink(key, ranks::count_shrink(parent, key));
 }
 
 void begin_creation(const Invocation& invocation, Tracker* parent, const Call& call, Made& made) {
@@ -226,7 +223,7 @@ __attribute__((hot)) int watch_async_error(Route route, const arch::Entry& entry
   // PyTorch asks several times for each collective, and the usual answer is of no interest.
   const bool awaits_news = load(ranks::has_seen_in_progress);
   Tracker* tracker = awaits_news ? ranks::find_tracker(invocation[Role::Comm]) : nullptr;
-  const uint32_t unmarked = tracker != nullptr ? load(tracker->unmarked) : 0;
+  const uint64_t unmarked = tracker != nullptr ? load(tracker->unmarked) : 0;
   const int status = invocation.forward();
   const int* async_status = as<int>(invocation[Role::Result]);
   if (status != 0 || async_status == nullptr) return status;

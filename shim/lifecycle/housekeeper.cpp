@@ -69,8 +69,10 @@ void sleep_and_notice_stops() {
   const uint64_t before = record::now();
   sleep_for(kTick);
   const uint64_t time = record::now();
-  if (time - before > format::kHeartbeatLimitNs && stops++ < kMostStops)
-    record::add_fact(format::fact::kContinuedTime, (Text<24>() << time).view());
+  if (time - before <= format::kHeartbeatLimitNs) return;
+  record::append(stops++ < kMostStops ? record::Journal::Facts : record::Journal::Events,
+                 format::NoteKind::Fact, {}, {},
+                 {format::fact::kContinuedTime, (Text<24>() << time).view()});
 }
 
 void* keep_house(void* /*argument*/) {

@@ -40,6 +40,10 @@ Tracker* take_tracker() {
       oldest = &tracker;
     }
   }
+  if (oldest == nullptr) return nullptr;
+  record::mark_full(Limit::EndedCommunicators);
+  // An aborted one has kept its events.
+  oldest->completion.release(true);
   return oldest;
 }
 
@@ -140,15 +144,27 @@ Tracker* search_trackers(Word handle) {
   for (Tracker& tracker : trackers()) {
     const Word place = load(tracker.handle_place);
     if (place != 0 && read_safely<Word>(place) == handle) adopt_handle(tracker);
-    if (load(tracker.handle) == handle) return &tracker;
+    if (load(tracker.handle) != handle) continue;
+    trackers_by_handle.set(handle, word(&tracker));
+    return &tracker;
   }
   return nullptr;
+}
+
+State state_of(uint64_t communicator) {
+  State least = State::Empty;
+  for (const Tracker& tracker : trackers()) {
+    const State state = tracker.state();
+    if (tracker.entry->id == communicator && state != State::Empty)
+      least = least == State::Empty ? state : std::min(least, state);
+  }
+  return least;
 }
 
 void poll(Tracker& tracker) {
   if (tracker.state() != State::Ready || load(table.is_exiting)) return;
   Communicator& entry = *tracker.entry;
-  const uint32_t before = load(entry.finished_operations);
+  const uint64_t before = load(entry.finished_operations);
   tracker.completion.poll(entry.finished_operations);
   entry.checked_time = record::now();
   if (load(entry.finished_operations) != before) store(entry.progress_time, entry.checked_time);

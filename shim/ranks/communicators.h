@@ -29,7 +29,7 @@ struct Tracker {
   Tracker* child;      ///< What is being made from it without blocking.
   Mutex marking;
   CUstream stream;    ///< Of the last operation.
-  uint32_t unmarked;  ///< The last operation, while NCCL has not put it on that stream yet.
+  uint64_t unmarked;  ///< The last operation, while NCCL has not put it on that stream yet.
   bool is_in_group;
   Tracker* next_in_group;
   Completion completion;
@@ -61,7 +61,7 @@ void set_ready(Tracker& tracker);
 /// The state Empty frees its entry. After a revocation the handle stays in use.
 void end_communicator(Tracker& tracker, format::CommunicatorState state, bool is_revoked = false);
 
-inline PER_PROCESS WordMap<13> trackers_by_handle;
+inline PER_PROCESS WordCache<12> trackers_by_handle;
 Tracker* search_trackers(Word handle);
 
 /// Null for a communicator whose making the shim did not see.
@@ -73,6 +73,9 @@ __attribute__((always_inline)) inline Tracker* find_tracker(Word handle) {
 }
 
 std::span<Tracker> trackers();
+
+/// The state of the communicator with this id that has come least far; Empty when none has it.
+format::CommunicatorState state_of(uint64_t communicator);
 
 /// Held while events are asked about from a thread that does not own them, and while they go away.
 inline PER_PROCESS Mutex polling;

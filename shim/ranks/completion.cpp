@@ -2,10 +2,10 @@
 
 namespace cuguard::ranks {
 
-__attribute__((always_inline)) inline bool Completion::record(CUstream stream, uint32_t operation,
-                                                              uint32_t& finished) {
+__attribute__((always_inline)) inline bool Completion::record(CUstream stream, uint64_t operation,
+                                                              uint64_t& finished) {
   const auto is_busy = [&] { return slots_[used_ % kSlots].operation > load(finished); };
-  uint32_t place = used_;
+  uint64_t place = used_;
   if (is_busy()) [[unlikely]] {
     poll(finished);
     // When the host is far ahead, the newest slot covers more, and the oldest stay exact.
@@ -27,31 +27,31 @@ __attribute__((always_inline)) inline bool Completion::record(CUstream stream, u
   return true;
 }
 
-__attribute__((hot)) bool Completion::mark(int device, CUstream stream, uint32_t operation,
-                                           uint32_t& finished) {
+__attribute__((hot)) bool Completion::mark(int device, CUstream stream, uint64_t operation,
+                                           uint64_t& finished) {
   if (context_ == nullptr) [[unlikely]]
     store(context_, driver::InContext(device).get());
   const driver::InContext inside(context_);
   return inside.get() != nullptr && record(stream, operation, finished);
 }
 
-void Completion::poll(uint32_t& finished) const {
-  const uint32_t used = load(used_);
+void Completion::poll(uint64_t& finished) const {
+  const uint64_t used = load(used_);
   if (used == 0 || last_marked() <= load(finished)) return;
   const driver::InContext inside(context());
   if (inside.get() == nullptr) return;
   const driver::RelaxedCapture relaxed;
-  const auto has_finished = [&](uint32_t place) {
+  const auto has_finished = [&](uint64_t place) {
     const Slot& slot = slots_[place % kSlots];
-    const uint32_t operation = load(slot.operation);
+    const uint64_t operation = load(slot.operation);
     if (operation <= load(finished)) return true;
     if (driver::api().query_event(slot.event) != CUDA_SUCCESS) return false;
     raise_to(finished, operation);
     return true;
   };
   if (has_finished(used - 1)) return;
-  for (uint32_t low = used - std::min(used, kSlots), high = used - 1; low < high;) {
-    const uint32_t middle = low + (high - low) / 2;
+  for (uint64_t low = used - std::min(used, kSlots), high = used - 1; low < high;) {
+    const uint64_t middle = low + (high - low) / 2;
     if (has_finished(middle)) {
       low = middle + 1;
     } else {

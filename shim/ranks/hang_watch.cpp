@@ -79,7 +79,7 @@ bool is_on(const Call& call, uint64_t communicator) {
 }
 
 Call waiting_call(const Communicator& entry) {
-  const uint32_t oldest = load(entry.finished_operations) + 1;
+  const uint64_t oldest = load(entry.finished_operations) + 1;
   const Call* call = record::latest_call(
       [&](const Call& seen) { return seen.operation == oldest && is_on(seen, entry.id); });
   return call != nullptr ? *call : entry.last_call;
@@ -138,7 +138,7 @@ void watch_for_hangs() {
     check(all[index], watch.waits[index], time, incident);
     is_waiting |= watch.waits[index].alarm.progress != 0;
     if (all[index].state() == CommunicatorState::Ready && all[index].entry->size != 1) {
-      activity += uint64_t{load(all[index].entry->operations)} + 1;
+      activity += load(all[index].entry->operations) + 1;
     }
   }
   if (incident != 0) {

@@ -2,10 +2,9 @@
 
 #include <utility>
 
-#include "base/word_map.h"
+#include "ranks/peers.h"
 #include "record/calls.h"
 #include "record/functions.h"
-#include "record/journal.h"
 
 namespace cuguard::ranks {
 namespace {
@@ -17,30 +16,7 @@ PER_THREAD Tracker* group = nullptr;
 /// The number of the call that began it.
 PER_THREAD uint64_t group_start = 0;
 
-struct Peers {
-  uint32_t count;
-  WordMap<14> entries;
-};
-
-PER_PROCESS Peers peers{};
-
-Peer* find_peer(uint64_t communicator, int rank) {
-  const uint64_t key = mix(communicator, static_cast<uint32_t>(rank));
-  if (const Word known = peers.entries.find(key)) return as<Peer>(known);
-  const std::span<Peer> table = record::entries<Peer>(record::Part::Peers);
-  const size_t index = load(peers.count) < table.size() ? add(peers.count, 1) - 1 : table.size();
-  if (index >= table.size() || !peers.entries.set(key, word(&table[index]))) {
-    record::mark_full(Limit::Peers);
-    record::note_lack("peers",
-                      "the table of peers is full, so later sends and receives have no number");
-    return nullptr;
-  }
-  table[index].rank = rank;
-  store(table[index].communicator, communicator);
-  return &table[index];
-}
-
-__attribute__((always_inline)) inline void mark(Tracker& tracker, uint32_t operation) {
+__attribute__((always_inline)) inline void mark(Tracker& tracker, uint64_t operation) {
   if (operation == 0 || tracker.state() != State::Ready) [[unlikely]]
     return;
   Communicator& entry = *tracker.entry;
@@ -164,7 +140,7 @@ void end_group(int status) {
   }
 }
 
-bool note_progress(Tracker& tracker, int async_status, uint32_t unmarked) {
+bool note_progress(Tracker& tracker, int async_status, uint64_t unmarked) {
   if (load(tracker.child) != nullptr) note_child_progress(tracker, async_status);
   if (async_status == kInProgress) {
     if (tracker.state() == State::Creating) store(tracker.entry->checked_time, record::now());

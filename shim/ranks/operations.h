@@ -50,7 +50,7 @@ void end_group(int status);
 
 /// What the application learnt from ncclCommGetAsyncError, which it called when the tracker had
 /// `unmarked`. True for an error that is news.
-bool note_progress(Tracker& tracker, int async_status, uint32_t unmarked);
+bool note_progress(Tracker& tracker, int async_status, uint64_t unmarked);
 
 /// In a forked child.
 void forget_group();

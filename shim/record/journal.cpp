@@ -1,5 +1,7 @@
 #include "record/journal.h"
 
+#include <optional>
+
 #include "base/log.h"
 #include "base/word_map.h"
 #include "record/secrets.h"
@@ -27,22 +29,37 @@ constexpr std::array<Layout, static_cast<size_t>(Journal::Count)> kLayouts = {{
     {Part::Ending, {kNone, kNone}, Limit::EndingNotes},
     {Part::KernelNames, {kNone, kNone}, Limit::KernelNames},
     {kNone, {Part::SuspectsA, Part::SuspectsB}, Limit::SuspectNotes, true},
+    {kNone, {Part::RepeatsA, Part::RepeatsB}, Limit::RepeatNotes},
 }};
 
 struct Turns {
   Mutex turning;
   uint32_t count;
+  std::array<bool, 2> is_cut;  ///< The set in that half has overflowed.
 };
 
-/// Any thread appends without a lock. A journal is turned under its `turning`; a note whose writer
-/// gives up on that is dropped. A forked child starts afresh, and it lasts through exit.
+/// Any thread appends without a lock. A journal is turned, and a heap used, under its `turning`; a
+/// note whose writer gives up on that is dropped. A forked child starts afresh, and it lasts
+/// through exit.
 struct Journals {
   std::array<uint64_t, static_cast<size_t>(Part::Count)> ends;
   std::array<Turns, kLayouts.size()> turns;
+  NoteHeap code;
+  NoteHeap kernel_names;
   WordMap<6> noted_lacks;
 };
 
 PER_PROCESS Journals journals{};
+
+constexpr uint64_t kTurningPatience = 100 * kMillisecond;
+
+const Layout& layout_of(Journal journal) { return kLayouts[static_cast<size_t>(journal)]; }
+Turns& turns_of(Journal journal) { return journals.turns[static_cast<size_t>(journal)]; }
+
+NoteHeap* heap_in(Part part) {
+  if (part == Part::Code) return &journals.code;
+  return part == Part::KernelNames ? &journals.kernel_names : nullptr;
+}
 
 // Room is claimed by writing the note's size, so a writer that dies leaves no gap in the chain.
 Note* claim(Part part, uint32_t size) {
@@ -61,7 +78,7 @@ Note* claim(Part part, uint32_t size) {
 }
 
 void turn(size_t journal, uint32_t seen) {
-  const TimedLock lock(journals.turns[journal].turning, 100 * kMillisecond);
+  const TimedLock lock(journals.turns[journal].turning, kTurningPatience);
   if (!lock || load(journals.turns[journal].count) != seen) return;
   const Part next = kLayouts[journal].halves[(seen + 1) % 2];
   const std::span<char> room = entries<char>(next);
@@ -69,6 +86,10 @@ void turn(size_t journal, uint32_t seen) {
   std::memset(room.data(), 0, journal_size(next));
   store(journals.ends[static_cast<size_t>(next)], 0);
   store(journals.turns[journal].count, seen + 1);
+  // A set that was cut and has gone is no gap in those that are left.
+  std::array<bool, 2>& is_cut = journals.turns[journal].is_cut;
+  if (replace(is_cut[(seen + 1) % 2], true, false) && !load(is_cut[seen % 2]))
+    store(entries<LimitMark>(Part::Limits)[static_cast<size_t>(kLayouts[journal].limit)].count, 0);
 }
 
 Note* claim(Journal journal, uint32_t size) {
@@ -78,6 +99,7 @@ Note* claim(Journal journal, uint32_t size) {
   const uint32_t seen = load(journals.turns[index].count);
   if (Note* note = claim(layout.halves[seen % 2], size)) return note;
   // A set of stacks that overflows keeps its start, where the important threads are.
+  if (layout.holds_sets) store(journals.turns[index].is_cut[seen % 2], true);
   if (layout.halves[0] == kNone || layout.holds_sets) return nullptr;
   turn(index, seen);
   return claim(layout.halves[load(journals.turns[index].count) % 2], size);
@@ -85,16 +107,22 @@ Note* claim(Journal journal, uint32_t size) {
 
 }  // namespace
 
-bool append(Journal journal, NoteKind kind, std::span<const std::byte> fixed,
-            std::span<const Word> addresses, Texts texts) {
+const Note* write_note(Journal journal, NoteKind kind, std::span<const std::byte> fixed,
+                       std::span<const Word> addresses, Texts texts) {
   size_t size = sizeof(Note) + fixed.size() + addresses.size_bytes();
   // Masked on the way in, since whatever touches the record may reach the disk.
   for (std::string_view text : texts) size += redact(take_until(text, '\0'), {}) + 1;
-  Note* note = claim(journal, static_cast<uint32_t>((size + 7) / 8 * 8));
-  if (note == nullptr) {
-    mark_full(kLayouts[static_cast<size_t>(journal)].limit);
-    return false;
+  const auto padded = static_cast<uint32_t>((size + 7) / 8 * 8);
+  const Part first = layout_of(journal).first;
+  Note* note = nullptr;
+  // To a heap an unfinished note is free room, so its lock is held until the note is whole.
+  std::optional<TimedLock> lock;
+  if (NoteHeap* heap = heap_in(first); heap == nullptr) {
+    note = claim(journal, padded);
+  } else if (lock.emplace(turns_of(journal).turning, kTurningPatience)) {
+    note = heap->claim(entries<char>(first), padded);
   }
+  if (note == nullptr) return nullptr;
 
   Word next = word(note + 1);
   const auto put = [&next](const void* data, size_t bytes) {
@@ -112,7 +140,14 @@ bool append(Journal journal, NoteKind kind, std::span<const std::byte> fixed,
   note->fixed_size = static_cast<uint16_t>(fixed.size());
   note->time = now();
   store(note->kind, kind);
-  return true;
+  return note;
+}
+
+bool append(Journal journal, NoteKind kind, std::span<const std::byte> fixed,
+            std::span<const Word> addresses, Texts texts) {
+  const bool fits = write_note(journal, kind, fixed, addresses, texts) != nullptr;
+  if (!fits) mark_full(layout_of(journal).limit);
+  return fits;
 }
 
 void begin_set(Journal journal) {
@@ -120,7 +155,21 @@ void begin_set(Journal journal) {
   turn(index, load(journals.turns[index].count));
 }
 
-uint64_t journal_size(Part part) { return load(journals.ends[static_cast<size_t>(part)]); }
+void sweep(Journal journal, bool (*keep)(const Note&)) {
+  const Part part = layout_of(journal).first;
+  if (const TimedLock lock{turns_of(journal).turning, kTurningPatience}; lock)
+    heap_in(part)->sweep(entries<char>(part), keep);
+}
+
+size_t eighths_taken(Journal journal) {
+  const Part part = layout_of(journal).first;
+  return heap_in(part)->taken() * 8 / section(part).count;
+}
+
+uint64_t journal_size(Part part) {
+  const NoteHeap* heap = heap_in(part);
+  return heap != nullptr ? heap->end() : load(journals.ends[static_cast<size_t>(part)]);
+}
 
 void note_lack(std::string_view topic, std::string_view message) {
   const uint64_t key = hash_bytes(topic);

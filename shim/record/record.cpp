@@ -27,13 +27,15 @@ constexpr SectionPlan journal(uint64_t least_kib, uint64_t share) {
 
 // In the order of Part.
 constexpr std::array<SectionPlan, static_cast<size_t>(Part::Count)> kPlans = {{
-    journal(96, 3),
-    journal(16, 18),
+    journal(80, 4),
+    journal(24, 18),
     journal(24, 4),
     journal(24, 4),
     journal(24, 4),
     journal(24, 0),
     journal(24, 0),
+    journal(8, 1),
+    journal(8, 1),
     journal(4, 1),
     journal(4, 1),
     journal(4, 1),
@@ -47,19 +49,25 @@ constexpr std::array<SectionPlan, static_cast<size_t>(Part::Count)> kPlans = {{
     {SectionKind::Holders, sizeof(Holder), capacity(Limit::Holders), 0},
     {SectionKind::Sites, sizeof(Site), capacity(Limit::Sites), 0},
     {SectionKind::Communicators, sizeof(Communicator), kMaxCommunicators, 0},
-    {SectionKind::Peers, sizeof(Peer), 1024, 2},
+    {SectionKind::Peers, sizeof(Peer), 512, 4},
     {SectionKind::Threads, sizeof(Thread), kMaxThreads, 0},
     {SectionKind::Curve, sizeof(Sample), 1024, 0},
     {SectionKind::Limits, sizeof(LimitMark), kLimits.size(), 0},
     {SectionKind::Loans, sizeof(Loans), capacity(Limit::Devices), 0},
     {SectionKind::Streams, sizeof(Stream), capacity(Limit::Streams), 0},
     {SectionKind::Stays, sizeof(Stay), 64, 0},
-    {SectionKind::Frames, sizeof(Frame), 1024, 50},
+    {SectionKind::Frames, sizeof(Frame), 2048, 50},
     {SectionKind::Launches, sizeof(Launch), 512, 13},
     {SectionKind::HotCalls, sizeof(Call), 512, 37},
     {SectionKind::RareCalls, sizeof(Call), 512, 26},
     {SectionKind::CollectiveCalls, sizeof(Call), 512, 26},
 }};
+
+static_assert(kPlans.size() <= kMaxSections && [] {
+  uint64_t size = arch::page_ceiling(sizeof(Header));
+  for (const SectionPlan& plan : kPlans) size += arch::page_ceiling(plan.least * plan.entry_size);
+  return size <= kLeastRecordSize;
+}());
 
 /// Any thread, under the mutex; one that gives up on it goes without a record. A forked child makes
 /// a record of its own.

@@ -20,6 +20,8 @@ enum class Part : uint8_t {
   FailuresB,
   DenialsA,
   DenialsB,
+  RepeatsA,
+  RepeatsB,
   FirstEvents,
   EventsA,
   EventsB,
@@ -51,6 +53,7 @@ enum class Part : uint8_t {
 inline constexpr size_t kMaxThreads = capacity(Limit::Threads);
 inline constexpr size_t kMaxCommunicators = capacity(Limit::Communicators);
 inline constexpr size_t kMaxFrames = 160'000;
+static_assert(kMaxFrames <= size_t{1} << kFrameIndexBits);
 
 /// open() writes it once, and then any thread reads it. A forked child starts without a record. The
 /// mapping is never taken away, so threads may write to it during exit.
@@ -58,7 +61,7 @@ struct State {
   Header* header;  ///< Set once the record can be written to.
   Word base;
   uint64_t start;
-  uint32_t incidents;
+  uint64_t incidents;
   Header blank;  ///< As it was first written. The file's own copy is open to other programs.
 };
 
@@ -67,7 +70,11 @@ inline PER_PROCESS_HOT State state{};
 inline bool is_open() { return load(state.header) != nullptr; }
 inline Header& header() { return *state.header; }
 inline uint64_t now() { return monotonic_now() - state.start; }
-inline uint32_t next_incident() { return add(state.incidents, 1); }
+/// After 2^32 the numbers go on from 2^31, clear of 0 and of the first notes, which are kept.
+inline uint32_t next_incident() {
+  const uint64_t count = add(state.incidents, 1);
+  return static_cast<uint32_t>(count <= UINT32_MAX ? count : count | 1U << 31U);
+}
 inline void set_flag(HeaderFlag flag) { std::atomic_ref(header().flags).fetch_or(flag); }
 inline bool has_flag(HeaderFlag flag) { return (load(header().flags) & flag) != 0; }
 

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "record/note_heap.h"
 #include "record/record.h"
 
 namespace cuguard::record {
@@ -13,11 +14,6 @@ inline constexpr size_t kCallsOfARepeat = 256;
 
 inline std::span<const Section> laid_out_sections() {
   return {state.blank.sections.data(), state.blank.section_count};
-}
-
-/// Whether a journal goes on with a note of this size, where it has `room` bytes left.
-constexpr bool is_note_size(uint32_t size, size_t room) {
-  return size >= sizeof(Note) && size % alignof(Note) == 0 && size <= room;
 }
 
 class ShrunkImage {

@@ -2,7 +2,6 @@
 
 #include "cuguard/circumstances.h"
 #include "driver/context.h"
-#include "record/journal.h"
 #include "reserve/rules.h"
 
 namespace cuguard::reserve {
@@ -93,7 +92,14 @@ void close_captures_in(CUcontext context) {
   close_if([context](const Capture& capture) { return capture.context == context; });
 }
 
-void write_capture(uint32_t incident) {
+void for_each_capture_stack(void (*visit)(uint32_t)) {
+  for (const Capture& capture : open()) {
+    visit(capture.origin.python_stack);
+    visit(capture.origin.native_stack);
+  }
+}
+
+void write_capture(record::Journal journal, uint32_t incident) {
   if (!is_any_capture_open()) return;
   const Lock lock(captures.mutex);
   const Capture* chosen = nullptr;
@@ -105,7 +111,7 @@ void write_capture(uint32_t incident) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
   if (!is_per_thread(chosen->stream) || chosen->thread == thread_id())
     driver::api().is_capturing(chosen->stream, &status);
-  record::append(record::Journal::Denials,
+  record::append(journal,
                  format::CaptureNote{incident, chosen->thread, chosen->origin.native_stack,
                                      chosen->origin.python_stack,
                                      status == CU_STREAM_CAPTURE_STATUS_INVALIDATED ? 1U : 0U});

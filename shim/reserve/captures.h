@@ -6,6 +6,7 @@
 
 #include "base/process.h"
 #include "base/sync.h"
+#include "record/journal.h"
 #include "reserve/ledger.h"
 
 namespace cuguard::reserve {
@@ -27,7 +28,10 @@ void close_capture(CUstream stream);
 void close_captures_in(CUcontext context);
 
 /// For a failure: writes a CaptureNote on the calling thread's open capture, or else the newest.
-void write_capture(uint32_t incident);
+void write_capture(record::Journal journal, uint32_t incident);
+
+/// Where the open ones began. It takes no lock.
+void for_each_capture_stack(void (*visit)(uint32_t));
 
 /// For a launch on `stream`, while a capture is open.
 void note_launch(CUstream stream, bool is_captured);

@@ -5,6 +5,7 @@
 #include "record/readings.h"
 #include "reserve/ledger.h"
 #include "reserve/tensors.h"
+#include "reserve/thinning.h"
 #include "reserve/trend.h"
 
 namespace cuguard::reserve {
@@ -12,52 +13,30 @@ namespace {
 
 using namespace format;
 
-constexpr uint64_t kFirstInterval = 100 * kMillisecond;
+constexpr uint64_t kInterval = 100 * kMillisecond;
 
 struct Curve {
   Mutex mutex;
   size_t count;
   uint64_t last_time;
-  unsigned halvings;
   std::array<uint64_t, driver::kMaxDevices> refusals;
   std::array<uint32_t, driver::kMaxDevices> rescues;
 };
 
 PER_PROCESS Curve curve{};
 
-void halve(std::span<Sample> samples) {
-  std::array<Sample*, driver::kMaxDevices> unpaired{};
-  size_t kept = 0;
-  for (Sample sample : samples.first(curve.count)) {
-    Sample*& earlier = unpaired[static_cast<size_t>(sample.device) % unpaired.size()];
-    if (earlier == nullptr) {
-      earlier = &(samples[kept++] = sample);
-      continue;
-    }
-    sample.refusals += earlier->refusals;
-    sample.rescues += earlier->rescues;
-    sample.least_free_bytes = std::min(sample.least_free_bytes, earlier->least_free_bytes);
-    sample.least_live_bytes = std::min(sample.least_live_bytes, earlier->least_live_bytes);
-    sample.most_live_bytes = std::max(sample.most_live_bytes, earlier->most_live_bytes);
-    *std::exchange(earlier, nullptr) = sample;
-  }
-  std::ranges::fill(samples.subspan(kept), Sample{});
-  curve.count = kept;
-  ++curve.halvings;
-}
-
 }  // namespace
 
 void extend_curve(bool now) {
   const TimedLock lock(curve.mutex, 100 * kMillisecond);
   const uint64_t time = record::now();
-  if (!lock || (!now && time - curve.last_time < kFirstInterval << curve.halvings)) return;
+  if (!lock || (!now && time - curve.last_time < kInterval)) return;
   curve.last_time = time;
   const std::span<Sample> samples = record::entries<Sample>(record::Part::Curve);
   for (int device = 0; device < driver::kMaxDevices; ++device) {
     const Device& entry = record::device(device);
     if (load(entry.total_bytes) == 0) continue;
-    if (curve.count == samples.size()) halve(samples);
+    if (curve.count == samples.size()) curve.count = thin_out(samples, time);
     const auto index = static_cast<size_t>(device);
     const Totals sums = totals(device);
     const uint64_t refusals = load(entry.refusals);

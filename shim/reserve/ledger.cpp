@@ -2,7 +2,6 @@
 
 #include "base/slot_map.h"
 #include "driver/context.h"
-#include "record/journal.h"
 #include "reserve/tensors.h"
 
 namespace cuguard::reserve {
@@ -23,17 +22,19 @@ struct Allocation {
   bool is_pooled = false;
 };
 
+using Blocks = SlotMap<Allocation, 21>;
+
 struct Ledger {
   Mutex mutex;
   bool has_gaps;  ///< Some memory is booked to nobody.
   std::array<Totals, driver::kMaxDevices> totals;
   std::array<uint64_t, capacity(Limit::Holders)> without_address;  ///< By holder.
-  SlotMap<Allocation, 16> allocations;
-  SlotMap<Allocation, 15> plans;
+  Blocks allocations;
+  Blocks plans;
 };
 
-static_assert(capacity(Limit::Allocations) == (1U << 16U) / 4 * 3 &&
-              capacity(Limit::Plans) == (1U << 15U) / 4 * 3);
+static_assert(capacity(Limit::Allocations) == Blocks::kCapacity &&
+              capacity(Limit::Plans) == Blocks::kCapacity);
 
 PER_PROCESS Ledger ledger{};
 
@@ -41,15 +42,18 @@ std::span<Holder> holders() { return record::entries<Holder>(record::Part::Holde
 
 Holder* find_holder(int device, const Owner& owner) {
   const uint32_t module = owner.is_application() ? owner.module : 0;
+  const Holder blank{owner.kind, owner.library, static_cast<int8_t>(device), 0, module};
+  Holder* idle = nullptr;
   for (Holder& holder : holders()) {
-    if (holder.kind == HolderKind::Empty) {
-      holder = {owner.kind, owner.library, static_cast<int8_t>(device), 0, module};
-    }
+    if (holder.kind == HolderKind::Empty) holder = blank;
     if (holder.kind == owner.kind && holder.library == owner.library && holder.device == device &&
         holder.module == module) {
       return &holder;
     }
+    // A library's peak goes into the advice on the reserve, so its line stays.
+    if (holder.kind == HolderKind::Application && holder.bytes == 0) idle = &holder;
   }
+  if (idle != nullptr) return &(*idle = blank);
   ledger.has_gaps = true;
   record::mark_full(Limit::Holders);
   return nullptr;
@@ -138,7 +142,7 @@ uint64_t held_by(int device, const Owner& owner) {
   return holder != nullptr ? holder->bytes : 0;
 }
 
-void write_holders(int device, uint32_t incident) {
+void write_holders(record::Journal journal, int device, uint32_t incident) {
   HoldersNote note{.incident = incident};
   {
     const Lock lock(ledger.mutex);
@@ -149,8 +153,8 @@ void write_holders(int device, uint32_t incident) {
   }
   // A reader fills a short note up with zeroes.
   const size_t size = offsetof(HoldersNote, holders) + note.count * sizeof(Holder);
-  record::append(record::Journal::Denials, HoldersNote::kKind,
-                 std::as_bytes(std::span(&note, 1)).first(size), {}, {});
+  record::append(journal, HoldersNote::kKind, std::as_bytes(std::span(&note, 1)).first(size), {},
+                 {});
 }
 
 int64_t book(int device, const Owner& owner, int64_t bytes) {
@@ -189,8 +193,7 @@ bool add_allocation(Word key, int device, const Owner& owner, uint64_t bytes, co
   ledger.has_gaps = true;
   if (held) add(record::device(device).unbooked_bytes, static_cast<int64_t>(bytes));
   record::mark_full(Limit::Allocations);
-  record::note_lack("ledger",
-                    "more than 49,152 allocations are alive; later ones count as unattributed");
+  record::note_lack("ledger", "the ledger is full, so later allocations count as unattributed");
   return false;
 }
 

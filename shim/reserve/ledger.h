@@ -1,7 +1,7 @@
 // Who holds each card, as far as this process can tell: the record's holders and sites.
 #pragma once
 
-#include "record/record.h"
+#include "record/journal.h"
 
 namespace cuguard::reserve {
 
@@ -42,7 +42,7 @@ uint64_t application_bound(int device, uint32_t except = 0);
 uint64_t held_by(int device, const Owner& owner);
 
 /// Writes the device's lines as they are now, for the failure of that number.
-void write_holders(int device, uint32_t incident);
+void write_holders(record::Journal journal, int device, uint32_t incident);
 
 /// The peaks of the libraries and plans, added up.
 uint64_t library_peak(int device);

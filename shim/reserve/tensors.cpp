@@ -56,7 +56,8 @@ struct Followed {
   size_t line_count;
   size_t tensor_count;
   Line* last_line;
-  WordMap<13> line_by_key;
+  size_t turn;  ///< Where the search for a line to replace goes on.
+  SlotMap<Line*, 13> line_by_key;
   std::array<Line, 4096> lines;
   SlotMap<Tensor, 15> tensors;
   /// How many followed tensors have each hash. It is read without the mutex.
@@ -89,15 +90,29 @@ void count_in_filter(Word address, int change) {
   store(bits, (bits & ~(1U << group % 8)) | unsigned{is_used} << group % 8);
 }
 
-Line* line_for(int device, uint32_t stack) {
-  const uint64_t key = mix(stack, static_cast<uint64_t>(device));
-  if (const uint64_t number = followed.line_by_key.find(key)) return &followed.lines[number - 1];
-  if (followed.line_count == followed.lines.size() ||
-      !followed.line_by_key.set(key, followed.line_count + 1)) {
-    return nullptr;
+uint64_t key_of(int device, uint32_t stack) { return mix(stack, static_cast<uint64_t>(device)); }
+
+/// A new entry, or else the next of a line that holds nothing.
+Line* take_line() {
+  constexpr size_t kMostTried = 64;
+  if (followed.line_count < followed.lines.size()) return &followed.lines[followed.line_count++];
+  for (size_t tried = 0; tried < kMostTried; ++tried) {
+    Line& line = followed.lines[followed.turn++ % followed.lines.size()];
+    if (line.live_count != 0) continue;
+    followed.line_by_key.take(key_of(line.device, line.python_stack));
+    return &line;
   }
-  return &(followed.lines[followed.line_count++] = {
-               {.python_stack = stack, .first_time = record::now()}, device});
+  return nullptr;
+}
+
+Line* line_for(int device, uint32_t stack) {
+  const uint64_t key = key_of(device, stack);
+  if (Line** known = followed.line_by_key.find(key)) return *known;
+  Line* line = take_line();
+  if (line == nullptr) return nullptr;
+  *line = {{.python_stack = stack, .first_time = record::now()}, device};
+  followed.line_by_key.insert(key, line);
+  return line;
 }
 
 void drop(Word address) {
@@ -244,6 +259,12 @@ void write_demand(DemandNote note) {
   for (LineNote& line : largest) {
     line.incident = note.incident;
     if (line.live_bytes != 0) record::append(journal, line);
+  }
+}
+
+void for_each_tensor_stack(void (*visit)(uint32_t)) {
+  for (const Line& line : lines()) {
+    if (line.live_count != 0) visit(line.python_stack);
   }
 }
 

@@ -28,6 +28,9 @@ LiveRange take_live_range(int device);
 /// reason, the device, the request and the time left.
 void write_demand(format::DemandNote note);
 
+/// Of the lines that have live tensors. It takes no lock.
+void for_each_tensor_stack(void (*visit)(uint32_t));
+
 struct GrowingLine {
   uint32_t python_stack;
   uint64_t step_bytes;  ///< What it adds in each step.

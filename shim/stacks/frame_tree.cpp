@@ -1,37 +1,85 @@
 #include "stacks/frame_tree.h"
 
+#include <bit>
+
 #include "base/word_map.h"
 
 namespace cuguard::stacks {
 namespace {
 
+using format::Frame;
+using format::frame_index;
+using format::frame_lap;
+
+constexpr uint32_t kLap = 1U << format::kFrameIndexBits;
+
 /// Written under new_stack_mutex. A forked child starts with none, as its record does.
 struct FrameIndex {
-  uint32_t last_id;
-  WordMap<18> ids;  ///< By a hash of the frame and its parent.
+  uint32_t count;
+  uint32_t last;  ///< No entry up to this one is free.
+  FrameSet is_taken;
+  /// Indices, by a hash of the frame and its parent. Only as much is used as the record calls for.
+  std::array<uint32_t, std::bit_ceil(record::kMaxFrames * 3 / 2)> by_hash;
 };
 
 PER_PROCESS FrameIndex frames{};
 
-size_t room() { return record::section(record::Part::Frames).count; }
+std::span<uint32_t> hash_table() {
+  return std::span(frames.by_hash).first(std::bit_ceil(frame_table().size() * 3 / 2));
+}
+
+/// The place that holds the frame's index, or else the empty one where it belongs.
+uint32_t& place_of(uint32_t parent_index, uint64_t value, uint32_t module) {
+  const std::span<uint32_t> table = hash_table();
+  for (uint64_t hash = mix(value, uint64_t{parent_index} << 32U | module);; ++hash) {
+    uint32_t& index = table[hash & (table.size() - 1)];
+    if (index == 0) return index;
+    const Frame& frame = frame_table()[index];
+    if (frame.value == value && frame.parent() == parent_index && frame.module == module)
+      return index;
+  }
+}
 
 }  // namespace
 
-bool has_room(Urgency urgency) {
-  if (load(frames.last_id) + 1 < (urgency == Urgency::Hot ? room() / 4 * 3 : room())) return true;
-  if (!record::has_flag(format::kStacksFull)) record::set_flag(format::kStacksFull);
-  record::mark_full(format::Limit::Frames);
-  return false;
+uint32_t intern_frame(uint32_t parent, uint64_t value, uint32_t module) {
+  uint32_t& index = place_of(frame_index(parent), value, module);
+  if (index == 0) {
+    if (frames.count + 1 == frame_table().size()) return 0;
+    while (frames.is_taken[++frames.last]) {
+    }
+    index = frames.last;
+    frames.is_taken[index] = true;
+    store(frames.count, frames.count + 1);
+    Frame& frame = frame_table()[index];
+    frame = {value, frame_lap(frame.link) | frame_index(parent), module};
+  }
+  return frame_lap(frame_table()[index].link) | index;
 }
 
-uint32_t intern_frame(uint32_t parent, uint64_t value, uint32_t module) {
-  const uint64_t key = mix(value, uint64_t{parent} << 32U | module);
-  if (const uint64_t known = frames.ids.find(key)) return static_cast<uint32_t>(known);
-  if (!has_room(Urgency::Rare)) return 0;
-  const uint32_t id = add(frames.last_id, 1);
-  record::entries<format::Frame>(record::Part::Frames)[id] = {value, parent, module};
-  frames.ids.set(key, id);
-  return id;
+size_t eighths_of_frames() { return (load(frames.count) + size_t{1}) * 8 / frame_table().size(); }
+
+FrameCounts keep_only(const FrameSet& kept) {
+  FrameCounts counts{};
+  uint32_t left = 0;
+  std::ranges::fill(hash_table(), 0);
+  for (uint32_t index = 1; index < frame_table().size(); ++index) {
+    if (!frames.is_taken[index]) continue;
+    Frame& frame = frame_table()[index];
+    const bool is_native = frame.module != format::kPythonFrame;
+    ++(is_native ? counts.native : counts.python);
+    if (kept[index]) {
+      place_of(frame.parent(), frame.value, frame.module) = index;
+      ++left;
+    } else {
+      frames.is_taken[index] = false;
+      counts.has_freed_native |= is_native;
+      frame = {.link = frame_lap(frame.link) + kLap};
+    }
+  }
+  store(frames.count, left);
+  frames.last = 0;
+  return counts;
 }
 
 }  // namespace cuguard::stacks

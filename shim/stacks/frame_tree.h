@@ -19,13 +19,43 @@ enum class Urgency : uint8_t {
   Rare,    ///< An allocation, a plan or a handle.
 };
 
-bool has_room(Urgency urgency);
-
 /// The id of the node under `parent`, added if need be. 0 when the tree is full.
 uint32_t intern_frame(uint32_t parent, uint64_t value, uint32_t module);
 
-inline const format::Frame& frame_at(uint32_t id) {
-  return record::entries<format::Frame>(record::Part::Frames)[id];
+inline std::span<format::Frame> frame_table() {
+  return record::entries<format::Frame>(record::Part::Frames);
 }
+
+/// The index of a stack's innermost frame. 0 for no stack, and for one that has been forgotten.
+inline uint32_t index_of(uint32_t stack) {
+  const uint32_t index = format::frame_index(stack);
+  return index < frame_table().size() && frame_table()[index].has_id(stack) ? index : 0;
+}
+
+/// Calls `visit` with the index of each frame of a stack, innermost first, while it says true.
+template <typename Visit>
+void for_each_index(uint32_t stack, Visit visit) {
+  constexpr size_t kDeepest = 2048;  // Other programs can write to the record.
+  uint32_t index = index_of(stack);
+  for (size_t depth = 0; index != 0 && index < frame_table().size() && depth < kDeepest; ++depth) {
+    if (!visit(index)) return;
+    index = frame_table()[index].parent();
+  }
+}
+
+/// How much of the tree is taken, in eighths.
+size_t eighths_of_frames();
+
+/// By index. It holds the parent of each frame that it holds.
+using FrameSet = std::array<bool, record::kMaxFrames>;
+
+struct FrameCounts {
+  size_t python;
+  size_t native;
+  bool has_freed_native;
+};
+
+/// Frees all other frames, and counts those that there were.
+FrameCounts keep_only(const FrameSet& kept);
 
 }  // namespace cuguard::stacks

@@ -37,8 +37,8 @@ Module* ModuleTable::find(Word address) {
 }
 
 // The ids of a slot are its number, from 1, and then that plus each multiple of the capacity.
-const Module* ModuleTable::find_id(uint32_t id) const {
-  const Module& module = modules_[(id - 1) % kCapacity];
+Module* ModuleTable::find_id(uint32_t id) {
+  Module& module = modules_[(id - 1) % kCapacity];
   return id != 0 && load(module.id) == id ? &module : nullptr;
 }
 

@@ -48,7 +48,7 @@ class ModuleTable {
   Module* find(Word address);
 
   /// Null for 0, and once the module's slot has gone to another.
-  const Module* find_id(uint32_t id) const;
+  Module* find_id(uint32_t id);
 
   /// Null when there is no room. An unloaded module that comes back gets its entry again. Two
   /// threads may add one module at once, which only lists it twice.

@@ -44,8 +44,6 @@ bool fits_among_facts(const Module& module) {
 
 /// `ending_share` is how many bytes of the ending's journal module notes may have taken by then.
 __attribute__((noinline)) bool write_note(const Module& module, uint64_t ending_share) {
-  const bool may_be_fact = fits_among_facts(module);
-  if (!may_be_fact && load(modules.bytes_in_ending) >= ending_share) return false;
   const std::optional<LinkMap> link = LinkMap::read(module.link);
   if (!link) return false;
   const ElfImage image = link->image();
@@ -59,26 +57,34 @@ __attribute__((noinline)) bool write_note(const Module& module, uint64_t ending_
                                 .bias = module.bias,
                                 .build_id = image.build_id};
   const auto append_to = [&](record::Journal journal) {
-    return record::append(journal, format::NoteKind::Module, note, {path.view()});
+    return record::write_note(journal, note.kKind, std::as_bytes(std::span(&note, 1)), {},
+                              {path.view()}) != nullptr;
   };
-  if (may_be_fact && append_to(record::Journal::Facts)) return true;
+  if (fits_among_facts(module) && append_to(record::Journal::Facts)) return true;
+  if (append_to(record::Journal::Code)) return true;
   if (load(modules.bytes_in_ending) >= ending_share) return false;
   add(modules.bytes_in_ending, sizeof(format::Note) + sizeof note + path.size());
   return append_to(record::Journal::Ending);
 }
 
-void describe(Module& module, uint64_t ending_share = 0) {
-  if (!record::is_open() || !replace(module.has_note, false, true)) return;
+bool describe(Module& module, uint64_t ending_share = 0) {
+  if (!record::is_open() || load(module.has_note) || !replace(module.has_note, false, true))
+    return true;
   if (!write_note(module, ending_share)) {
     store(module.has_note, false);
-    record::mark_full(format::Limit::Modules);
-    return;
+    return false;
   }
   for (Module& other : modules.table.slots()) {
     if (load(other.start) < module.end && module.start < load(other.end)) {
       store(other.is_note_outdated, load(other.identity) != module.identity);
     }
   }
+  return true;
+}
+
+/// The others get a note when a stack that runs through them is stored.
+void describe_among_facts(Module& module) {
+  if (record::is_open() && fits_among_facts(module)) describe(module);
 }
 
 // Out of line, so that its path and that of the note are not on a signal stack at once.
@@ -107,7 +113,7 @@ __attribute__((noinline)) ModuleImage read_module(const LinkMap& link) {
 Module* add_module(const LinkMap& link) {
   Module* module = modules.table.add(read_module(link));
   if (module != nullptr) {
-    describe(*module);
+    describe_among_facts(*module);
   } else {
     store(modules.has_unlisted, true);
     record::mark_full(format::Limit::Modules);
@@ -207,9 +213,21 @@ bool forget_unloaded_modules() {
   return was_cached;
 }
 
+void describe_for_frames(Module& module) {
+  if (!describe(module)) record::mark_full(format::Limit::Modules);
+}
+
+bool give_up_note(uint32_t id) {
+  Module* module = modules.table.find_id(id);
+  if (module == nullptr) return true;
+  if (module->library != Library::None && load(module->state) == State::Loaded) return false;
+  store(module->has_note, false);
+  return true;
+}
+
 void describe_known_modules() {
   for (Module& module : modules.table.slots()) {
-    if (load(module.state) == State::Loaded) describe(module);
+    if (load(module.state) == State::Loaded) describe_among_facts(module);
   }
 }
 
@@ -219,7 +237,7 @@ void describe_modules_of(std::span<const Word> addresses, bool is_ending) {
     Module* module = module_at(address);
     if (module == nullptr) continue;
     if (replace(module->is_note_outdated, true, false)) store(module->has_note, false);
-    describe(*module, share);
+    if (!describe(*module, share)) record::mark_full(format::Limit::Modules);
   }
 }
 

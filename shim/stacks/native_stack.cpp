@@ -1,5 +1,6 @@
 #include "stacks/native_stack.h"
 
+#include "stacks/collector.h"
 #include "stacks/libunwind.h"
 #include "stacks/walker.h"
 
@@ -69,18 +70,23 @@ void walk(const arch::Entry& entry) {
 }
 
 /// Stores the trace's frames, and returns the value for its leaf.
-uint64_t intern_trace() {
-  uint32_t id = trace.is_whole ? 0 : intern_frame(0, 0, 0);
+uint64_t intern_trace(Urgency urgency) {
   uint32_t owner = 0;
-  bool fits = true;
-  for (size_t index = trace.count; index-- > 0;) {
-    const auto [address, module] = trace.frames[index];
-    if (module != nullptr) store(module->in_cached_stack, true);
-    if (can_own(module)) owner = id_of(module);
-    id = fits ? intern_frame(id, address, id_of(module)) : 0;
-    fits = id != 0;
-  }
-  return kLeafMark | uint64_t{owner} << 32U | id;
+  const Stored stored = store_stack(urgency, [&owner] {
+    uint32_t id = trace.is_whole ? 0 : intern_frame(0, 0, 0);
+    bool fits = trace.is_whole || id != 0;
+    for (size_t index = trace.count; index-- > 0;) {
+      const auto [address, module] = trace.frames[index];
+      if (module != nullptr) store(module->in_cached_stack, true);
+      if (module != nullptr) describe_for_frames(*module);
+      if (can_own(module)) owner = id_of(module);
+      id = fits ? intern_frame(id, address, id_of(module)) : 0;
+      fits = id != 0;
+    }
+    return Stored{id, fits};
+  });
+  trace.is_cacheable &= stored.is_whole;
+  return kLeafMark | uint64_t{owner} << 32U | stored.id;
 }
 
 void remember(const arch::Entry& entry, uint64_t leaf, bool with_shape) {
@@ -105,7 +111,7 @@ NativeStack ask_libunwind(const arch::Entry& entry, Urgency urgency) {
   trace.is_whole = false;
   for (const Word address : addresses) trace.frames[trace.count++] = {address, module_at(address)};
   if (addresses.empty()) walk(entry);
-  return unpack(intern_trace());
+  return unpack(intern_trace(urgency));
 }
 
 NativeStack learn(const arch::Entry& entry, Urgency urgency) {
@@ -117,7 +123,7 @@ NativeStack learn(const arch::Entry& entry, Urgency urgency) {
     // Beyond a module that the table has no room for, libunwind would make every call slow.
     if (trace.is_whole || trace.count == kMostNativeFrames || !has_libunwind() ||
         is_in_unlisted_module(trace.frames[trace.count - 1].address - 1)) {
-      const uint64_t leaf = intern_trace();
+      const uint64_t leaf = intern_trace(urgency);
       remember(entry, leaf, urgency != Urgency::Rare);
       return unpack(leaf);
     }

@@ -6,8 +6,9 @@
 #include "base/word_map.h"
 #include "python/frames.h"
 #include "python/line_table.h"
-#include "record/journal.h"
 #include "stacks/autograd.h"
+#include "stacks/collector.h"
+#include "stacks/python_functions.h"
 
 namespace cuguard::stacks {
 namespace {
@@ -25,9 +26,8 @@ struct Direct {
 /// Any thread reads it. It is written under new_stack_mutex, and by whoever frees a code object. A
 /// forked child starts with none.
 struct Known {
-  WordMap<16> stacks;   ///< Hash of the frames, to generation and stack id.
-  WordMap<14> codes;    ///< Address of a living code object, to the id of its CodeNote.
-  WordMap<14> by_name;  ///< Hash of file and name, to the same.
+  WordMap<16> stacks;  ///< Hash of the frames, to generation and stack id.
+  WordMap<14> codes;   ///< Address of a living code object, to the id of its CodeNote.
 };
 
 /// Under new_stack_mutex. A forked child starts with none.
@@ -35,15 +35,21 @@ struct Scratch {
   std::array<RawFrame, python::kMostFrames> frames;
   python::CodeName name;
   python::StackText text;
-  uint32_t last_code_id;
-  std::array<uint32_t, 16384> name_offsets;  ///< By code id, in the journal of code.
+  size_t stack_keys;  ///< In `known`, outdated ones too.
+  size_t code_keys;
+  uint32_t generation;  ///< Of the last stack that was learnt.
+  bool is_watched;      ///< Every code object of the stack that is being learnt is in `known`.
+  bool is_named;
 };
+
+/// With more keys than this a map is emptied, which keeps its searches short.
+constexpr size_t kMostStackKeys = 49'152;
+constexpr size_t kMostOutdatedKeys = 8192;
+constexpr size_t kMostCodeKeys = 8192;
 
 constexpr uint64_t kPresent = uint64_t{1} << 63U;
 
 PER_PROCESS Known known{};
-/// Rises when the code object of a known stack is freed, since another may get its address.
-PER_PROCESS_HOT uint32_t code_generation = 0;
 PER_PROCESS Scratch scratch{};
 using Deallocator = void(Word);
 /// Python's own. Set once under new_stack_mutex; a forked child keeps it, with the hook.
@@ -66,35 +72,20 @@ void watch_code_objects() {
   store(slot, on_code_freed);
 }
 
-/// With kPresent. The id is 0 when there is no room for the name.
-uint64_t code_id(const Layout& layout, Memory& memory, Word code, bool& is_watched) {
-  if (const uint64_t id = known.codes.find(code)) return id;
+/// 0 when there is no room for the name.
+uint64_t function_id(const Layout& layout, Memory& memory, Word code) {
+  auto id = static_cast<uint32_t>(known.codes.find(code));
+  if (is_function(id)) return id;
   python::read_code_name(layout, memory, code, scratch.name);
-  const std::string_view file = scratch.name.file.view();
-  const std::string_view name = scratch.name.name.view();
-  const uint64_t key = hash_bytes(name, hash_bytes(file) + 1);
-  uint64_t id = known.by_name.find(key);
-  if (id == 0) {
-    const format::CodeNote note{.id = scratch.last_code_id + 1};
-    id = kPresent;
-    const uint64_t offset = record::journal_size(record::Part::Code);
-    if (note.id < scratch.name_offsets.size() &&
-        record::append(record::Journal::Code, format::NoteKind::Code, note, {file, name})) {
-      scratch.name_offsets[note.id] =
-          static_cast<uint32_t>(offset + sizeof(format::Note) + sizeof note);
-      id |= ++scratch.last_code_id;
-    } else {
-      record::set_flag(format::kStacksFull);
-      record::mark_full(format::Limit::PythonFunctions);
-    }
-    known.by_name.set(key, id);
-  }
-  is_watched &= known.codes.set(code, id);
+  id = intern_function(scratch.name.file.view(), scratch.name.name.view());
+  scratch.is_named &= id != 0;
+  scratch.code_keys += known.codes.has_key(code) ? 0 : 1;
+  scratch.is_watched &= known.codes.set(code, id | kPresent);
   return id;
 }
 
 /// With kPresent, as read_guarded returns 0 for a fault.
-uint64_t intern_stack(const Layout& layout, Word state, bool& is_watched) {
+uint64_t intern_stack(const Layout& layout, Word state) {
   Memory memory(Memory::Trust::Trusted);
   size_t count = 0;
   const bool is_whole = python::for_each_frame(
@@ -104,11 +95,27 @@ uint64_t intern_stack(const Layout& layout, Word state, bool& is_watched) {
     const RawFrame frame = scratch.frames[count];
     const int line = python::line_of(layout, memory, frame);
     if (line == python::kNoLine) continue;
-    const uint64_t code = code_id(layout, memory, frame.code, is_watched);
-    id = intern_frame(id, code << 32U | static_cast<uint32_t>(line), format::kPythonFrame);
+    const uint64_t function = function_id(layout, memory, frame.code);
+    id = intern_frame(id, function << 32U | static_cast<uint32_t>(line), format::kPythonFrame);
+    scratch.is_named &= id != 0;
     if (id == 0) break;
   }
   return id | kPresent;
+}
+
+// The generation rises first. So what a search finds while a map is emptied and filled again is
+// either its own stack, or of a later generation than the one that it read before.
+void empty_crowded_maps() {
+  const bool is_outdated = load(code_generation) != scratch.generation;
+  const bool empties_codes = scratch.code_keys > kMostCodeKeys;
+  if (!empties_codes && scratch.stack_keys <= (is_outdated ? kMostOutdatedKeys : kMostStackKeys))
+    return;
+  add(code_generation, 1);
+  known.stacks.clear();
+  scratch.stack_keys = 0;
+  if (!empties_codes) return;
+  known.codes.clear();
+  scratch.code_keys = 0;
 }
 
 /// Entry frames never change, so they can count like any other.
@@ -122,17 +129,24 @@ __attribute__((always_inline)) inline uint64_t hash_frames(const Layout& layout,
   return sum;
 }
 
-__attribute__((noinline)) uint32_t learn(const Layout& layout, Word state, uint64_t hash) {
+__attribute__((noinline)) uint32_t learn(const Layout& layout, Word state, uint64_t hash,
+                                         Urgency urgency) {
   const TimedLock lock(new_stack_mutex, kNewStackPatience);
   if (!lock) return 0;
   watch_code_objects();
-  const uint64_t generation = load(code_generation) & INT32_MAX;
-  bool is_watched = true;
-  const uint64_t id = read_guarded([&] { return intern_stack(layout, state, is_watched); });
-  if (id != 0 && !(is_watched && known.stacks.set(hash, generation << 32U | id))) {
+  empty_crowded_maps();
+  uint64_t id = 0;
+  const Stored stored = store_stack(urgency, [&] {
+    scratch.generation = load(code_generation);
+    scratch.is_watched = scratch.is_named = true;
+    id = read_guarded([&] { return intern_stack(layout, state); });
+    return Stored{static_cast<uint32_t>(id), scratch.is_named};
+  });
+  if (id == 0) return 0;
+  scratch.stack_keys += known.stacks.has_key(hash) ? 0 : 1;
+  if (!scratch.is_watched || !known.stacks.set(hash, uint64_t{scratch.generation} << 32U | id))
     record::mark_full(format::Limit::StackCache);
-  }
-  return static_cast<uint32_t>(id);
+  return stored.id;
 }
 
 }  // namespace
@@ -143,10 +157,11 @@ __attribute__((hot)) uint32_t python_stack_of(const Layout& layout, Word state, 
   const uint64_t hash = read_guarded([&layout, state] { return hash_frames(layout, state); });
   if (hash == 0) [[unlikely]]
     return 0;
+  const uint32_t generation = load(code_generation);
   const uint64_t found = known.stacks.find(hash);
-  if (found >> 32U == (load(code_generation) | kPresent >> 32U)) [[likely]]
+  if (found >> 32U == (generation | kPresent >> 32U)) [[likely]]
     return static_cast<uint32_t>(found);
-  return found != 0 || has_room(urgency) ? learn(layout, state, hash) : 0;
+  return found != 0 || has_room(urgency) ? learn(layout, state, hash, urgency) : 0;
 }
 
 __attribute__((hot)) uint32_t python_stack(Urgency urgency) {
@@ -165,33 +180,26 @@ __attribute__((hot)) uint32_t python_stack(Urgency urgency) {
 
 bool is_known_code(Word code) { return known.codes.find(code) != 0; }
 
-std::string_view innermost_file(uint32_t stack) {
-  const uint64_t code = frame_at(stack).value >> 32U;
-  return code != 0 ? &record::entries<char>(record::Part::Code)[scratch.name_offsets[code]] : "";
-}
+std::string_view innermost_file(uint32_t stack) { return python_line(index_of(stack)).file; }
 
 bool has_python_function(uint32_t stack, bool (*matches)(std::string_view)) {
-  const std::span<char> journal = record::entries<char>(record::Part::Code);
-  for (; stack != 0; stack = frame_at(stack).parent) {
-    const uint64_t code = frame_at(stack).value >> 32U;
-    const char* file = &journal[scratch.name_offsets[code]];
-    if (code != 0 && matches(file + std::strlen(file) + 1)) return true;
-  }
-  return false;
+  bool is_found = false;
+  for_each_index(stack, [&](uint32_t index) {
+    is_found = matches(python_line(index).function);
+    return !is_found;
+  });
+  return is_found;
 }
 
 void append_python_site(uint32_t stack, Message& message) {
   const TimedLock lock(new_stack_mutex, kNewStackPatience);
   if (!lock) return;
   scratch.text.cut();
-  const std::span<char> journal = record::entries<char>(record::Part::Code);
-  for (; stack != 0; stack = frame_at(stack).parent) {
-    const uint64_t value = frame_at(stack).value;
-    if (value >> 32U == 0) continue;
-    const char* file = &journal[scratch.name_offsets[value >> 32U]];
-    python::append_frame(scratch.text, file, static_cast<uint32_t>(value),
-                         file + std::strlen(file) + 1);
-  }
+  for_each_index(stack, [](uint32_t index) {
+    const auto [file, function, line] = python_line(index);
+    if (!file.empty()) python::append_frame(scratch.text, file, line, function);
+    return true;
+  });
   python::append_site(scratch.text.view(), message);
 }
 

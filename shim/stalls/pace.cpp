@@ -20,7 +20,7 @@ constexpr uint64_t kLongestSample = 500 * kMillisecond;
 
 struct Pending {
   uint64_t id;
-  uint32_t operations;
+  uint64_t operations;
   uint64_t waited;
   uint64_t sampled;
 };
@@ -119,7 +119,7 @@ void sample_pace() {
     Pending& pending = pace.pending[index];
     if (pending.id != entry.id) pending = {.id = entry.id};
     // Time counts once another operation has followed it, so a hang and the run's end do not.
-    if (const uint32_t done = load(entry.finished_operations); done != pending.operations) {
+    if (const uint64_t done = load(entry.finished_operations); done != pending.operations) {
       entry.waited_time += pending.waited;
       entry.sampled_time += pending.sampled;
       pending = {entry.id, done};

@@ -45,7 +45,8 @@ std::vector<uint64_t> recorded_stack() {
   for (const SectionKind ring : {SectionKind::HotCalls, SectionKind::CollectiveCalls}) {
     for (const Call& call : entries<Call>(ring)) {
       if (call.state != CallState::Entered || call.thread != self) continue;
-      for (uint32_t id = call.native_stack; id != 0; id = frames[id].parent) {
+      for (uint32_t id = cuguard::format::frame_index(call.native_stack); id != 0;
+           id = frames[id].parent()) {
         stack.push_back(frames[id].value);
       }
     }

@@ -102,7 +102,7 @@ through(load("op1800"), os.abort)
   CHECK_FALSE(was_full(dump, Limit::EndingNotes));
   CHECK(dump.held(HolderKind::Library, Library::Nccl) >= 564 * kMiB);
   CHECK_FALSE(dump.stacks(StackReason::Crash).empty());
-  CHECK(notes_for(dump, "/op1700.so").empty());
+  CHECK(notes_for(dump, "/op2100.so").empty());
   CHECK(notes_for(dump, "/op1800.so").size() == 1);
 }
 

@@ -274,7 +274,7 @@ TEST_CASE("code objects that reuse an address keep their own names") {
   }
 }
 
-TEST_CASE("a failing call gets its whole stack when the table of stacks is full") {
+TEST_CASE("a failing call gets its whole stack when the table of stacks has turned over") {
   Job job;
   job.set("CUGUARD_RECORD_SIZE", "1M").only_record();
   job.run(job.python(R"(
@@ -285,6 +285,5 @@ TEST_CASE("a failing call gets its whole stack when the table of stacks is full"
       live = gpu.take_everything()
       starve()
   )"));
-  CHECK((job.dump().header.flags & kStacksFull) != 0);
   CHECK_CONTAINS(job.report().text, job.line_of("# here") + " in starve");
 }

@@ -39,7 +39,8 @@ Consequence consequence_for(const Judgement& judgement, const Process& process) 
 /// What processes that fared alike have in common.
 struct Likeness {
   std::string_view operation, failed_function, exception_type;
-  uint32_t sequence = 0, line = 0;
+  uint64_t sequence = 0;
+  uint32_t line = 0;
   std::optional<uint64_t> peer;
   std::string file, message;
   bool aborted = false, died = false;

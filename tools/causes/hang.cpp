@@ -57,7 +57,7 @@ class Graph {
   }
 
   void add_stalls(const Group& group) {
-    std::map<uint32_t, size_t> by_sequence;
+    std::map<uint64_t, size_t> by_sequence;
     for (const Member& member : group.members) {
       if (!member.wait || head(*member.process, member.entry->device) != &member) continue;
       const Call& call = member.wait->calls[0];
@@ -84,7 +84,7 @@ class Graph {
     stall.next.push_back(stall_of_.at(waiting));
   }
 
-  void block_collective(Stall& stall, uint32_t sequence) {
+  void block_collective(Stall& stall, uint64_t sequence) {
     for (const Member& member : stall.group->members) {
       const Call* call = member.collective(sequence);
       const bool entered = member.entry->collectives >= sequence &&
@@ -97,7 +97,7 @@ class Graph {
   }
 
   /// `sequence` numbers a send to `rank`, or a receive from it.
-  void block_transfer(Stall& stall, int rank, bool is_send, uint32_t sequence) {
+  void block_transfer(Stall& stall, int rank, bool is_send, uint64_t sequence) {
     const Member& self = stall.first();
     const Member* peer = stall.group->member(rank);
     if (peer == nullptr) return stall.unseen.push_back(rank);
@@ -128,7 +128,7 @@ class Graph {
     bool any = false;
     for (const PendingPeer& peer : self.peers) {
       for (const bool is_send : {true, false}) {
-        const uint32_t sequence = (is_send ? peer.sends : peer.receives).last_started;
+        const uint64_t sequence = (is_send ? peer.sends : peer.receives).last_started;
         if (sequence != 0) block_transfer(stall, peer.rank, is_send, sequence);
         any = any || sequence != 0;
       }

@@ -24,7 +24,6 @@ Topics hidden_by(Limit limit) {
       return {Modules};
     case Limit::EndingNotes:
       return {Failures};
-    case Limit::FailureNotes:  // The last ones stay, so only what was survived is in doubt.
     case Limit::Calls:
     case Limit::Threads:
       return {Calls};
@@ -45,6 +44,7 @@ Topics hidden_by(Limit limit) {
       return {Launches};
     case Limit::GraphEntries:
       return {Launches, Waits};
+    case Limit::FailureNotes:  // The last ones stay: see may_have_lost_the_fatal_one.
     case Limit::KernelNames:
     case Limit::EventNotes:
     case Limit::Sites:
@@ -93,6 +93,25 @@ void add_shim_limits(std::vector<Gap>& gaps, const Process& process) {
   }
 }
 
+/// Only failures in the middle are dropped. The fatal one is among them only if very many different
+/// ones came after it, while the process was on its way out.
+bool may_have_lost_the_fatal_one(const Process& process) {
+  constexpr size_t kLeastKept = 8;  // Fit in the smallest record, with their stacks.
+  if (!process.skipped_failures && !process.reached_limits.contains(Limit::FailureNotes))
+    return false;
+  // Without an exception, the last failure is the one that the rules look at.
+  if (process.exceptions.empty()) return false;
+  const double onset = process.exceptions.back().time;
+  std::set<std::tuple<uint16_t, uint32_t, uint32_t>> places;
+  for (const Failure& each : process.failures) {
+    const Call& call = each.note.call;
+    if (each.time > onset && each.note.severity == format::Severity::Error &&
+        each.note.context_error == 0)
+      places.emplace(call.function, call.native_stack, call.python_stack);
+  }
+  return places.size() >= kLeastKept;
+}
+
 void add_losses(std::vector<Gap>& gaps, const Process& process) {
   for (const Damage& damage : process.damage) {
     const Topics whole =
@@ -101,7 +120,7 @@ void add_losses(std::vector<Gap>& gaps, const Process& process) {
   }
   const bool counted_without_a_note = process.header.failures > 0 && process.damage.empty() &&
                                       process.failures.empty() && process.state != State::Running;
-  if (counted_without_a_note || process.skipped_failures)
+  if (counted_without_a_note || may_have_lost_the_fatal_one(process))
     gaps.push_back({Kind::DroppedNotes, {Failures}});
   if (process.header.dropped_calls > 0 && !process.reached_limits.contains(Limit::Calls))
     gaps.push_back({Kind::DroppedCalls, {Calls}});
@@ -137,10 +156,23 @@ void add_blind_spots(std::vector<Gap>& gaps, const Process& process, const Run& 
   if (visibility == format::Visibility::NoNvml) gaps.push_back({Kind::NoNvml});
 }
 
-bool lacks_members(const Group& group) {
+/// Ranks forget ended communicators at their own pace.
+bool may_be_forgotten(const Group& group, const Run& run) {
+  return std::ranges::all_of(group.members,
+                             [](const Member& each) {
+                               return each.entry->state > format::CommunicatorState::Ready &&
+                                      !each.wait;
+                             }) &&
+         std::ranges::any_of(run.processes, [](const Process* each) {
+           return each->reached_limits.contains(Limit::EndedCommunicators);
+         });
+}
+
+bool lacks_members(const Group& group, const Run& run) {
   return group.members.size() < static_cast<size_t>(group.size) &&
          std::ranges::any_of(group.members,
-                             [](const Member& each) { return each.entry->operations > 0; });
+                             [](const Member& each) { return each.entry->operations > 0; }) &&
+         !may_be_forgotten(group, run);
 }
 
 /// A dump that has lost its notes has lost what ties it to its run, and stands as a run of its own.
@@ -158,7 +190,8 @@ bool has_unplaced_dump(const Run& run, const Dumps& dumps) {
 Coverage::Coverage(const Run& run, const std::vector<Group>& groups, const Dumps& dumps) {
   if (!run.missing_ranks.empty()) {
     gaps_.push_back({Kind::MissingRanks, {Ranks}});
-  } else if (std::ranges::any_of(groups, lacks_members)) {
+  } else if (std::ranges::any_of(groups,
+                                 [&](const Group& each) { return lacks_members(each, run); })) {
     gaps_.push_back({Kind::MissingMembers, {Ranks}});
   }
   if (has_unplaced_dump(run, dumps)) gaps_.push_back({Kind::UnplacedDump, {Ranks}});

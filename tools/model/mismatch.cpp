@@ -30,7 +30,7 @@ double entry_time(const Mismatch::Side& side) {
 }
 
 std::optional<Mismatch> among_collectives(const Group& group) {
-  std::map<uint32_t, std::map<Signature, Mismatch::Side>> by_sequence;
+  std::map<uint64_t, std::map<Signature, Mismatch::Side>> by_sequence;
   for (const Member& member : group.members) {
     for (const Call& call : member.calls) {
       if (member.process->function(call.function).note.kind != FunctionKind::Collective ||

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ranges>
 
 #include "cuguard/status.h"
 #include "model/keywords.h"
@@ -73,6 +74,18 @@ class CausalLink {
     return awaited && !probe && !worked_since();
   }
 
+  /// Whether the exception tells of this very call. A wrapper may raise it a few lines below.
+  bool is_what_was_raised() const {
+    const Exception* exception = death_.exception;
+    if (exception == nullptr || gap_ >= kUntilExit) return false;
+    const Call& call = failure_.note.call;
+    const std::string_view status = status_of(process_, call);
+    const std::string& message = exception->message;
+    return ((!status.empty() && message.find(status) != std::string::npos) ||
+            message.find(process_.function(call.function).name) != std::string::npos) &&
+           raised_there(1);
+  }
+
   bool worked_since() const {
     return worked_after(record_, failure_.time, failure_.note.call.thread);
   }
@@ -110,14 +123,16 @@ class CausalLink {
                     {"error: invalid argument", "invalid configuration", "too many resources"});
   }
 
-  /// Whether the exception passed through the line that made the call.
-  bool raised_there() const {
+  /// Whether the exception passed through the line that made the call, or through one of so many
+  /// of its callers'.
+  bool raised_there(size_t callers = 0) const {
     if (death_.exception->traceback.empty()) return false;
-    const std::vector<PythonFrame> frames = record_.stack(failure_).python;
-    return !frames.empty() &&
-           std::ranges::any_of(death_.exception->traceback, [&](const auto& frame) {
-             return frame.line == frames[0].line && frame.file == frames[0].file;
-           });
+    std::vector<PythonFrame> frames = record_.stack(failure_).python;
+    frames.resize(std::min(frames.size(), callers + 1));
+    return std::ranges::find_first_of(frames, death_.exception->traceback,
+                                      [](const PythonFrame& one, const PythonFrame& other) {
+                                        return one.line == other.line && one.file == other.file;
+                                      }) != frames.end();
   }
 
   bool through_ctypes() const {
@@ -190,6 +205,16 @@ std::vector<Failure> episode_ending_with(Record& record, const Failure& last) {
   return episode;
 }
 
+/// While an exception travels up, clean-up code and other threads may fail too, and carry on.
+const Failure& raised_or_last(Record& record, const Death& death, const Failure& last) {
+  for (const Failure& each : record.process().failures | std::views::reverse) {
+    if (&each <= &last && each.note.severity == Severity::Error &&
+        CausalLink(record, death, each).is_what_was_raised())
+      return each;
+  }
+  return last;
+}
+
 }  // namespace
 
 bool speaks_of_the_gpu(const Exception& exception) {
@@ -210,9 +235,13 @@ std::vector<Failure> unsurvived_failures(Record& record, const Death& death, boo
   const Failure* last_failure = nullptr;
   const Failure* last_probe = nullptr;
   const Failure* first_sticky = nullptr;
+  // A fault after a reset of the device has windows of its own.
+  std::set<uint32_t> new_faults;
+  for (const auto& each : record.notes<format::WindowNote>()) new_faults.insert(each.note.incident);
   for (const Failure& failure : process.failures) {
     const bool in_time = failure.time <= death.onset;
-    if (first_sticky == nullptr && is_sticky(process, failure) && (in_time || gpu_error))
+    if ((first_sticky == nullptr || new_faults.contains(failure.note.incident)) &&
+        is_sticky(process, failure) && (in_time || gpu_error))
       first_sticky = &failure;
     if (!in_time) continue;
     const Severity severity = failure.note.severity;
@@ -226,6 +255,7 @@ std::vector<Failure> unsurvived_failures(Record& record, const Death& death, boo
                       launched_after(record, first_sticky->time + kQueueDrain)))) {
     return {*first_sticky};
   }
+  if (last_failure != nullptr) last_failure = &raised_or_last(record, death, *last_failure);
   const auto denial_was_fatal = [&] {
     return last_denial != nullptr && CausalLink(record, death, *last_denial).denial_was_fatal();
   };

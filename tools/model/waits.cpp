@@ -15,9 +15,9 @@ using format::CommunicatorState;
 
 /// The window of collectives that is kept of each member, around the slowest rank's. It bounds the
 /// memory for thousands of ranks.
-constexpr uint32_t kBehind = 8;
-constexpr uint32_t kAhead = 24;
-constexpr uint32_t kMostPending = 32;
+constexpr uint64_t kBehind = 8;
+constexpr uint64_t kAhead = 24;
+constexpr uint64_t kMostPending = 32;
 /// The GPU is asked ten times a second, so a process can end before it learns what others have.
 constexpr double kPollingLag = 0.25;
 /// Stacks are saved a moment after the abort or the last heartbeat.
@@ -25,7 +25,7 @@ constexpr double kStackLag = 1;
 
 struct Membership {
   Member* member;
-  uint32_t front;  ///< The collectives that all members have finished, at least.
+  uint64_t front;  ///< The collectives that all members have finished, at least.
 };
 
 bool is_operation(FunctionKind kind) {
@@ -36,8 +36,8 @@ bool is_operation(FunctionKind kind) {
 void keep_if_near(const Membership& membership, const Call& call, FunctionKind kind) {
   const Communicator& entry = *membership.member->entry;
   const bool near_front = kind == FunctionKind::Collective &&
-                          uint64_t{call.sequence} + kBehind > membership.front &&
-                          call.sequence <= uint64_t{membership.front} + kAhead;
+                          call.sequence + kBehind > membership.front &&
+                          call.sequence <= membership.front + kAhead;
   const bool next_to_run = call.operation > entry.finished_operations &&
                            call.operation - entry.finished_operations <= kMostPending;
   if ((near_front || next_to_run) &&
@@ -196,7 +196,7 @@ std::optional<Wait> find_wait(const Member& member) {
 }
 
 void drop_stale_waits(Group& group) {
-  uint32_t furthest = 0;
+  uint64_t furthest = 0;
   for (const Member& member : group.members)
     furthest = std::max(furthest, member.finished_collectives());
   for (Member& member : group.members) {
@@ -216,7 +216,7 @@ PendingPeer Member::pending_with(int rank) const {
   return found != peers.end() && found->rank == rank ? *found : PendingPeer();
 }
 
-const Call* Member::collective(uint32_t sequence) const {
+const Call* Member::collective(uint64_t sequence) const {
   const auto found = std::ranges::find_if(calls, [&](const Call& call) {
     return call.sequence == sequence &&
            process->function(call.function).note.kind == FunctionKind::Collective;
@@ -228,10 +228,10 @@ bool Member::has_finished(const Call& call) const {
   return call.operation <= entry->finished_operations;
 }
 
-uint32_t Member::finished_collectives() const {
+uint64_t Member::finished_collectives() const {
   const uint64_t pending =
       entry->untracked != 0 ? 0 : less(entry->operations, entry->finished_operations);
-  return static_cast<uint32_t>(less(entry->collectives, pending));
+  return less(entry->collectives, pending);
 }
 
 const Member* Group::member(int rank) const {
@@ -271,7 +271,7 @@ std::vector<Group> line_up(const Run& run) {
   for (Group& group : groups) {
     std::ranges::stable_sort(group.members, {},
                              [](const Member& each) { return each.entry->rank; });
-    uint32_t front = UINT32_MAX;
+    uint64_t front = UINT64_MAX;
     for (const Member& member : group.members)
       front = std::min(front, member.finished_collectives());
     for (Member& member : group.members) memberships[member.process].push_back({&member, front});

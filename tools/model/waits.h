@@ -19,8 +19,8 @@ struct Wait {
 
 /// A member's unfinished sends to one peer, or its receives from it, by their sequence numbers.
 struct Transfers {
-  uint32_t oldest = 0;
-  uint32_t last_started = 0;  ///< The last in its oldest unfinished group; 0 when that has none.
+  uint64_t oldest = 0;
+  uint64_t last_started = 0;  ///< The last in its oldest unfinished group; 0 when that has none.
 };
 
 struct PendingPeer {
@@ -38,10 +38,10 @@ struct Member {
   std::optional<Wait> wait;
 
   PendingPeer pending_with(int rank) const;
-  const Call* collective(uint32_t sequence) const;
+  const Call* collective(uint64_t sequence) const;
   bool has_finished(const Call& call) const;
   /// The collectives that it has finished, at least.
-  uint32_t finished_collectives() const;
+  uint64_t finished_collectives() const;
 };
 
 struct Group {

@@ -18,8 +18,9 @@ constexpr size_t kChunk = 64 << 10;
 constexpr size_t kPage = 4096;
 
 /// Structs grow at their ends. No dump has a shorter header, nor a shorter entry, than these.
+constexpr size_t kFirstSections = 32;
 constexpr size_t kFirstHeaderSize =
-    offsetof(format::Header, sections) + sizeof(format::Header::sections);
+    offsetof(format::Header, sections) + kFirstSections * sizeof(format::Section);
 constexpr size_t kSmallestEntry = 16;
 
 [[noreturn]] void throw_errno() {
@@ -159,7 +160,7 @@ std::optional<format::Frame> DumpFile::frame(uint32_t index) {
   const format::Section* section = find(format::SectionKind::Frames, sizeof(format::Frame));
   if (section == nullptr || index >= section->count) return std::nullopt;
   const uint64_t offset = section->offset + uint64_t{index} * section->entry_size;
-  // A parent lies just below its child, so one page serves most of a stack.
+  // A parent mostly lies just below its child, so one page serves most of a stack.
   const size_t before = offset % kPage;
   const std::string_view bytes = read(offset - before, before + section->entry_size, kPage);
   if (bytes.size() < before + section->entry_size) return std::nullopt;
@@ -193,7 +194,7 @@ void DumpFile::read_journal(const format::Section& section, uint64_t& seen,
     if (note.kind == format::NoteKind::Unfinished || whole.size() < sizeof note + note.fixed_size)
       continue;
     NoteView view{note.kind, note.time, whole.substr(sizeof note, note.fixed_size),
-                  whole.substr(sizeof note + note.fixed_size)};
+                  whole.substr(sizeof note + note.fixed_size), header_.version};
     visit(view);
   }
 }

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "cuguard/launches.h"
+#include "reader/version_1.h"
 
 namespace cuguard::tool {
 
@@ -52,7 +53,8 @@ struct Damage {
 
 /// A stored struct. The fields that it has gained since the bytes were written are zero.
 template <typename Struct>
-Struct stored(std::string_view bytes) {
+Struct stored(std::string_view bytes, uint32_t version = format::kVersion) {
+  if (!gaps_of<Struct>().empty() && version == 1) return widened<Struct>(bytes);
   Struct value;
   // A copy of a constant size is inlined, which counts over millions of calls.
   if (bytes.size() >= sizeof value) {
@@ -70,11 +72,12 @@ struct NoteView {
   uint64_t time;
   std::string_view fixed;
   std::string_view rest;
+  uint32_t version = format::kVersion;
 
   template <typename Struct>
   std::optional<Struct> as() const {
     if (kind != Struct::kKind || fixed.empty()) return std::nullopt;
-    return stored<Struct>(fixed);
+    return stored<Struct>(fixed, version);
   }
   /// Takes the next text from `rest`; empty when there is none.
   std::string_view next_text();
@@ -97,7 +100,7 @@ class DumpFile {
   void each(format::SectionKind kind, Visit visit, uint64_t limit = UINT64_MAX) {
     each_chunk(kind, sizeof(Entry), limit, [&](std::string_view chunk, size_t stride) {
       for (size_t at = 0; at + stride <= chunk.size(); at += stride) {
-        visit(stored<Entry>(chunk.substr(at, stride)));
+        visit(stored<Entry>(chunk.substr(at, stride), header_.version));
       }
     });
   }

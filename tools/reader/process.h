@@ -51,6 +51,8 @@ struct PythonFrame {
   bool operator==(const PythonFrame&) const = default;
 };
 
+inline constexpr size_t kDeepestStack = 1024;  ///< In frames. Outer ones are left out.
+
 /// Reads frames in the form of a StackNote's text.
 std::vector<PythonFrame> parse_python_frames(std::string_view text);
 
@@ -128,7 +130,8 @@ struct Process {
   format::Header header{};
   double modified_unix = 0;
   std::vector<Damage> damage;
-  bool skipped_failures = false;  ///< It has more failure notes than are kept in memory.
+  bool skipped_failures =
+      false;  ///< It has notes of more different errors than are kept in memory.
   std::map<std::string, std::string, std::less<>> facts;
   std::string host;
   std::vector<Ancestor> ancestors;  ///< Parent first.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "reader/failures.h"
 #include "reader/printable.h"
 #include "reader/process.h"
 
@@ -13,7 +14,6 @@ using format::NoteKind;
 using format::SectionKind;
 
 constexpr size_t kMostFacts = 1024;
-constexpr size_t kMostFrames = 1024;
 constexpr size_t kMostTableEntries = 65536;
 constexpr size_t kMostDevices = 128;
 constexpr size_t kMostAncestors = 64;
@@ -130,14 +130,12 @@ class NoteReader {
     if (items.size() >= most) {
       // Journals are read one after another, so the last note read need not be the newest.
       std::ranges::stable_sort(items, {}, &Item::time);
-      const auto middle = items.begin() + static_cast<ptrdiff_t>(most / 2);
-      const auto end = middle + static_cast<ptrdiff_t>(most / 4);
       if constexpr (std::is_same_v<Item, Failure>) {
-        process_.skipped_failures |= std::any_of(middle, end, [](const Failure& each) {
-          return each.note.severity == format::Severity::Error;
-        });
+        process_.skipped_failures |= thin_failures(items, most / 4 * 3);
+      } else {
+        const auto middle = items.begin() + static_cast<ptrdiff_t>(most / 2);
+        items.erase(middle, middle + static_cast<ptrdiff_t>(most / 4));
       }
-      items.erase(middle, end);
     }
     return &items.emplace_back(Item{.note = *note, .time = seconds(view.time)});
   }
@@ -256,7 +254,7 @@ State state_of(format::Ending ending) {
 
 std::vector<PythonFrame> parse_python_frames(std::string_view text) {
   std::vector<PythonFrame> frames;
-  while (!text.empty() && frames.size() < kMostFrames) {
+  while (!text.empty() && frames.size() < kDeepestStack) {
     std::string_view line = take(text, '\n');
     PythonFrame frame{.file = printable(take(line, '\t'), 1024)};
     frame.line = to_number<uint32_t>(take(line, '\t'));

@@ -12,7 +12,7 @@ namespace {
 
 using format::SectionKind;
 
-constexpr size_t kDeepestStack = 1024;
+constexpr size_t kMostStays = 1024;
 constexpr size_t kMostThreads = 4096;
 constexpr size_t kMostEntries = 1U << 18U;
 
@@ -111,12 +111,13 @@ std::optional<PythonFrame> Record::python_frame(uint64_t value) {
 }
 
 Stack Record::stack(uint32_t native_id, uint32_t python_id) {
-  // Returns whether the chain is whole. A parent below its child rules out a loop.
-  const auto walk = [&](uint32_t index, const auto& add) {
-    for (size_t depth = 0; index != 0; ++depth) {
+  // Returns whether the chain is whole. The limit on its depth ends a loop in a damaged file.
+  const auto walk = [&](uint32_t id, const auto& add) {
+    for (uint32_t depth = 0, index = format::frame_index(id); index != 0; ++depth) {
       const auto frame = file() != nullptr ? file_->frame(index) : std::nullopt;
-      if (!frame || frame->parent >= index || depth == kDeepestStack || !add(*frame)) return false;
-      index = frame->parent;
+      if (!frame || (depth == 0 && !frame->has_id(id))) return false;
+      if (frame->parent() == index || depth == kDeepestStack || !add(*frame)) return false;
+      index = frame->parent();
     }
     return true;
   };
@@ -161,10 +162,8 @@ ThreadStack Record::parse_stack(const format::StackNote& note, NoteView& view) c
     std::memcpy(&frame.address, view.rest.data() + index * sizeof(uint64_t), sizeof(uint64_t));
     for (const Module& module : process_.modules) {
       const bool holds = frame.address >= module.note.start && frame.address < module.note.end;
-      // A module noted well after the stack may have taken the place of the right one.
-      if (holds && (frame.module == nullptr || module.time <= result.time + 1)) {
-        frame.module = &module;
-      }
+      // A module noted after the stack may have taken the place of the right one.
+      if (holds && (frame.module == nullptr || module.time <= result.time)) frame.module = &module;
     }
     result.stack.native.push_back(frame);
   }
@@ -266,7 +265,7 @@ std::vector<std::pair<PythonFrame, double>> Record::stays() {
     result.emplace_back(PythonFrame{text(stay.file), stay.line, text(stay.function)},
                         seconds(stay.time));
   };
-  if (file() != nullptr) file_->each<format::Stay>(SectionKind::Stays, keep, kDeepestStack);
+  if (file() != nullptr) file_->each<format::Stay>(SectionKind::Stays, keep, kMostStays);
   return result;
 }
 

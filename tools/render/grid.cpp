@@ -11,11 +11,11 @@ namespace {
 
 constexpr size_t kMostGrids = 6;
 constexpr size_t kMostRows = 32;
-constexpr uint32_t kBefore = 5;
-constexpr uint32_t kColumns = 10;
+constexpr uint64_t kBefore = 5;
+constexpr uint64_t kColumns = 10;
 
 /// The call that most of the ranks made under one sequence number.
-std::pair<std::string, std::string> usual_call(const Group& group, uint32_t sequence) {
+std::pair<std::string, std::string> usual_call(const Group& group, uint64_t sequence) {
   std::map<std::pair<std::string, std::string>, size_t> counts;
   for (const Member& member : group.members) {
     if (const Call* call = member.collective(sequence)) {
@@ -26,7 +26,7 @@ std::pair<std::string, std::string> usual_call(const Group& group, uint32_t sequ
   return std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
 }
 
-char cell_of(const Member& member, uint32_t sequence, const std::string& usual, bool awaited) {
+char cell_of(const Member& member, uint64_t sequence, const std::string& usual, bool awaited) {
   if (member.entry->collectives < sequence) return awaited ? 'm' : ' ';
   const Call* call = member.collective(sequence);
   if (call != nullptr && call_text(*member.process, *call) != usual) return 'd';
@@ -38,16 +38,15 @@ char cell_of(const Member& member, uint32_t sequence, const std::string& usual, 
 Grid grid_of(const Group& group, bool failed) {
   Grid grid{.title = fmt::format("Communicator {:x}, {}", group.id,
                                  counted(static_cast<uint64_t>(group.size), "rank"))};
-  uint32_t front = UINT32_MAX;
-  uint32_t last = 0;
+  uint64_t front = UINT64_MAX;
+  uint64_t last = 0;
   for (const Member& member : group.members) {
     front = std::min(front, member.finished_collectives());
     last = std::max(last, member.entry->collectives);
   }
   std::vector<std::string> cells(group.members.size());
-  for (uint64_t step = less(front, kBefore) + 1; step <= last && grid.columns.size() < kColumns;
-       ++step) {
-    const auto sequence = static_cast<uint32_t>(step);
+  for (uint64_t sequence = less(front, kBefore) + 1;
+       sequence <= last && grid.columns.size() < kColumns; ++sequence) {
     const auto [name, usual] = usual_call(group, sequence);
     grid.columns.emplace_back(sequence, name);
     for (size_t index = 0; index < cells.size(); ++index)

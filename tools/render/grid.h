@@ -15,7 +15,7 @@ struct Grid {
     std::string note;
   };
   std::string title;
-  std::vector<std::pair<uint32_t, std::string>> columns;  ///< Sequence number and operation.
+  std::vector<std::pair<uint64_t, std::string>> columns;  ///< Sequence number and operation.
   std::vector<Row> rows;
 };
 

@@ -26,9 +26,15 @@ std::string LaunchList::name(const format::Launch& launch) const {
 std::string LaunchList::text(const format::Launch& launch) const {
   const bool replay = (launch.flags & format::kReplay) != 0;
   return fmt::format(
-      "launch #{} of {}({}stream={})", launch.number, name(launch),
+      "launch #{} of {}({}stream={})", number(launch), name(launch),
       replay ? "" : fmt::format("grid={}x{}x{}, ", launch.grid_x, launch.grid_y, launch.grid_z),
       launch.stream);
+}
+
+uint64_t LaunchList::number(const format::Launch& launch) const {
+  const std::vector<format::Stream>& streams = record_.process().streams;
+  return launch.stream < streams.size() ? full_number(launch, streams[launch.stream])
+                                        : launch.number;
 }
 
 const std::string& LaunchList::site(const format::Launch& launch) {

@@ -21,6 +21,7 @@ class LaunchList {
   std::string name(const format::Launch& launch) const;
   /// "launch #812 of add_kernel(grid=64x1x1, stream=0)"
   std::string text(const format::Launch& launch) const;
+  uint64_t number(const format::Launch& launch) const;
   const std::string& site(const format::Launch& launch);
 
   const std::vector<format::Launch> launches;  ///< Oldest first.

@@ -83,7 +83,7 @@ class Track {
     Json& arguments = json["args"];
     arguments["device"] = process_.device_of(launch);
     arguments["stream"] = launch.stream;
-    arguments["number"] = launch.number;
+    arguments["number"] = ring.number(launch);
     arguments["grid"] = {launch.grid_x, launch.grid_y, launch.grid_z};
     arguments["site"] = ring.site(launch);
     add(json);

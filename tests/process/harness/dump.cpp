@@ -91,7 +91,8 @@ std::string Dump::python_stack(uint32_t id) const {
   const auto frames = entries<Frame>(SectionKind::Frames);
   const auto codes = notes<CodeNote>(NoteKind::Code);
   std::string text;
-  for (; id != 0; id = frames.at(id).parent) {
+  if (!frames.at(frame_index(id)).has_id(id)) return {};
+  for (id = frame_index(id); id != 0; id = frames.at(id).parent()) {
     const uint64_t value = frames.at(id).value;
     const auto code = texts_of(codes, value >> 32U);
     text += (text.empty() ? "" : " < ") + Path(code[0]).filename().string() + ":" +
@@ -104,7 +105,8 @@ std::vector<std::string> Dump::native_modules(uint32_t id) const {
   const auto frames = entries<Frame>(SectionKind::Frames);
   const auto modules = notes<ModuleNote>(NoteKind::Module);
   std::vector<std::string> names;
-  for (; id != 0; id = frames.at(id).parent) {
+  if (!frames.at(frame_index(id)).has_id(id)) return {};
+  for (id = frame_index(id); id != 0; id = frames.at(id).parent()) {
     names.push_back(Path(texts_of(modules, frames.at(id).module)[0]).filename());
   }
   return names;

@@ -7,10 +7,13 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "sim/driver/streams.h"
 
-struct CUmod_st {};
+struct CUmod_st {
+  std::vector<std::unique_ptr<CUfunc_st>> functions;
+};
 
 struct CUlib_st {
   uint64_t device_bytes;
@@ -100,9 +103,17 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   SIM_TRY(check_context());
   *function = new CUfunc_st{name, nullptr};
+  if (module != nullptr) module->functions.emplace_back(*function);
+  return CUDA_SUCCESS;
+}
+
+// Later kernels get the same handles, as with the real driver.
+CUresult cuModuleUnload(CUmodule module) {
+  SIM_TRY(check_context());
+  delete module;
   return CUDA_SUCCESS;
 }
 
