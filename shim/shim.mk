@@ -36,10 +36,13 @@ $(BUILD)/shim/%.S.o: shim/%.S
 	@mkdir -p $(@D)
 	$(COMPILE) $(SHIM_FLAGS) -c $< -o $@
 
+# The same objects, and one with which the soak test sets their counters.
+SOAK_SHIM := $(BUILD)/tests/soak/libcuguard.so
+
 # Bound now, since a lazy binding would take the loader's lock in a signal handler.
-$(BUILD)/libcuguard.so: $(SHIM_OBJECTS) shim/exports.map shim/base/process.ld \
+$(BUILD)/libcuguard.so $(SOAK_SHIM): $(SHIM_OBJECTS) shim/exports.map shim/base/process.ld \
     $(if $(SANITIZE),,$(BUILD)/shim/signal_safe.checked)
-	$(CXX) -shared -o $@ $(SHIM_OBJECTS) $(LDFLAGS) $(if $(SANITIZE),-fsanitize=$(SANITIZE),-Wl,-z,defs) \
+	$(CXX) -shared -o $@ $(filter %.o,$^) $(LDFLAGS) $(if $(SANITIZE),-fsanitize=$(SANITIZE),-Wl,-z,defs) \
 	  -static-libstdc++ -static-libgcc -pthread -ldl -Wl,-soname,libcuguard.so,--build-id \
 	  -Wl,--version-script=shim/exports.map,-T,shim/base/process.ld,--exclude-libs,ALL \
 	  -Wl,--gc-sections,--as-needed,-Bsymbolic,-z,now,-z,relro,-z,nodelete

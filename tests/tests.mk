@@ -1,5 +1,5 @@
 # The unit and process tests. docs/testing.md describes the targets.
--include tests/sim/sim.mk tests/demo/demo.mk tests/process/process.mk
+-include tests/sim/sim.mk tests/demo/demo.mk tests/process/process.mk tests/soak/soak.mk
 
 TEST_BUILD := $(BUILD)/tests
 TEST_FLAGS = -O0 -pthread -Itools -Ishim -Itests -isystem $(CUDA_HOME)/include \

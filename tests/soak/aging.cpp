@@ -1,0 +1,31 @@
+// Linked into a copy of the shim, so that a test need not make four billion calls.
+#include "kernels/streams.h"
+#include "ranks/communicators.h"
+#include "record/calls.h"
+#include "stacks/collector.h"
+
+/// Sets the counters to `count`. The GPU must be idle. Of the streams it sets those that have been
+/// destroyed, whose counts pass to the next.
+extern "C" __attribute__((visibility("default"))) void soak_set_counters(uint64_t count) {
+  using namespace cuguard;
+  const Lock no_polls(ranks::polling);
+  for (const ranks::Tracker& tracker : ranks::trackers()) {
+    format::Communicator& entry = *tracker.entry;
+    if (entry.state != format::CommunicatorState::Ready) continue;
+    entry.finished_operations = entry.operations = entry.collectives = count;
+    for (format::Peer& peer : record::entries<format::Peer>(record::Part::Peers)) {
+      if (peer.communicator == entry.id) peer.sends = peer.receives = count;
+    }
+  }
+  for (kernels::Stream& stream : kernels::streams()) {
+    if (stream.key == 0) stream.launched = stream.finished = count;
+  }
+  record::writer.calls = count;
+  // Only once, or the numbers of the first notes would come round again within the test.
+  if (count <= UINT32_MAX) record::state.incidents = count;
+  stacks::code_generation = static_cast<uint32_t>(count);
+  // Entries that have never been used start at their last lap.
+  for (format::Frame& frame : stacks::frame_table().last(stacks::frame_table().size() / 2)) {
+    if (frame.link == 0 && frame.value == 0) frame.link = format::frame_lap(UINT32_MAX);
+  }
+}
