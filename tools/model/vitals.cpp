@@ -9,20 +9,18 @@
 namespace cuguard::tool {
 namespace {
 
-/// When the GPU has finished something so lately, the calls need not be read.
-constexpr double kJustNow = 1;
-
 /// Since its GPU last finished something, or it made a new call or launch.
 double time_since_progress(const Process& process) {
   uint64_t last = 0;
   for (const format::Stream& each : process.streams) last = std::max(last, each.progress_time);
-  for (const format::Communicator& each : process.communicators)
-    last = std::max(last, each.progress_time);
-  if (process.last_alive - seconds(last) > kJustNow) {
-    Record record(process);
-    record.each_call([&](const Call& call) { last = std::max(last, call.time); });
-    for (const format::Launch& each : record.launches(1)) last = std::max(last, each.time);
+  // With CUGUARD_KERNELS=off the GPU does not tell.
+  if (last == 0 && !process.streams.empty()) {
+    for (const format::Launch& each : Record(process).launches(1)) last = each.time;
   }
+  for (const format::Communicator& each : process.communicators)
+    last = std::max({last, each.progress_time, each.last_call.time});
+  // A call renews a reading that is 100 ms old, so the calls themselves need not be read.
+  for (const Device& each : process.devices) last = std::max(last, each.entry.reading_time);
   const bool has_no_heartbeat = process.state == State::Running && process.is_stopped;
   const double now = has_no_heartbeat ? now_unix() - process.start_unix() : process.last_alive;
   return std::max(now - seconds(last), 0.0);
