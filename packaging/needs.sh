@@ -9,6 +9,7 @@ OLDEST_TOOLKIT=12000
 HEADER_WHEELS=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85)
 CUFFT_WHEELS=(nvidia-cufft==12.0.0.61 nvidia-nvjitlink==13.0.88)
 FRAMEWORKS=(accelerate lightning hydra-core 'ray[train]' ipykernel)
+RECIPE_WHEELS=(kubernetes-validate==1.37.0 mlflow-skinny==3.19.0)
 
 is_toolkit() {
   local version
@@ -84,6 +85,8 @@ find_missing() {
     need slurm-client has_command srun
     need munge has_command munged
     need iproute2 has_command ip
+    need jq has_command jq
+    need curl has_command curl
   fi
   if wants compat; then
     need gdb has_command gdb
@@ -91,7 +94,7 @@ find_missing() {
     need golang-go has_command go
     need libjemalloc2 has_library libjemalloc.so.2
   fi
-  if wants lint || wants pip || wants compat || { wants headers && uses_wheels; }; then
+  if wants lint || wants pip || wants compat || wants launchers || { wants headers && uses_wheels; }; then
     need 'python3-venv ca-certificates' has_venv
   fi
 }
@@ -159,6 +162,10 @@ if wants launchers; then
   "$DEPS/torch/bin/pip" install -q --root-user-action=ignore "${FRAMEWORKS[@]}"
 fi
 if wants promtool && ! has_command promtool; then conda_environment prometheus prometheus; fi
+if wants launchers; then
+  make_venv "$DEPS/recipes"
+  "$DEPS/recipes/bin/pip" install -q "${RECIPE_WHEELS[@]}"
+fi
 if wants pip || wants compat; then make_venv "$DEPS/pip"; fi
 if wants lint; then
   make_venv "$DEPS/lint"

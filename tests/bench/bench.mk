@@ -11,3 +11,7 @@ bench: $(BUILD)/libcuguard.so $(BUILD)/bench/loops.so sim
 
 bench-gpu: $(BUILD)/libcuguard.so $(BUILD)/bench/loops.so $(BUILD)/bench/switches.so
 	@$(bench_in) python3 tests/bench/gpu.py $(BUILD) $(PARTS)
+
+.PHONY: bench-watch
+bench-watch: all sim
+	python3 tests/bench/watch.py $(BUILD)

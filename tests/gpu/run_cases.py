@@ -59,6 +59,9 @@ class Case:
         self.variables = {"BUILD": str(build)} | spec.get("env", {})
 
     def guarded(self, dumps, **extra):
+        if "run" in self.spec:
+            command = f"$BUILD/cuguard run {self.spec['run']} -- {self.spec['command']}"
+            return run(command, self.variables | {"CUGUARD_DIR": str(dumps)} | extra)
         preload = [self.build / name for name in ["libcuguard.so", *self.spec.get("preload", [])]]
         shim = {"LD_PRELOAD": ":".join(map(str, preload)), "CUGUARD_DIR": str(dumps)}
         return run(self.spec["command"], self.variables | shim | extra)
@@ -72,7 +75,8 @@ class Case:
         outcome = self.guarded(self.dumps)
         report = self.tool("report")
         (self.dumps / "output.txt").write_text(outcome.output + report)
-        if outcome.status in (124, 137) or (outcome.status == 0) != spec["finishes"]:
+        is_right = outcome.status not in (124, 137) and (outcome.status == 0) == spec["finishes"]
+        if not (outcome.status == spec["status"] if "status" in spec else is_right):
             yield f"exit status {outcome.status}"
         elif spec["finishes"] and not outcome.results:
             yield "the job did not finish its work"

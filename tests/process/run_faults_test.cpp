@@ -113,7 +113,7 @@ TEST_CASE("run keeps the job's status when its report is killed") {
   REQUIRE(eventually([&] {
     return exists(job.dump_folder) &&
            std::ranges::any_of(std::filesystem::directory_iterator(job.dump_folder),
-                               [](const auto& file) { return file.path().extension() == ".txt"; });
+                               [](const auto& file) { return file.path().extension() == ".lock"; });
   }));
   const std::vector<std::string> reporters = words_of(read_file(children));
   REQUIRE(reporters.size() == 1);

@@ -19,7 +19,8 @@ TEST_CASE("A secret reaches neither the dump nor anything that run prints or sav
   CHECK_CONTAINS(job.dump().bytes, "'--lr', '3', '--db', 'mysql://me:***@db/runs']");
   CHECK_CONTAINS(job.dump().facts.at(fact::kCommand), "--wandbKey *** TRAIN.HF_TOKEN *** --lr 3");
   for (const auto& file : std::filesystem::directory_iterator(job.dump_folder)) {
-    CHECK(count_of(read_file(file), "hidden") == 0);
+    for (const char* secret : {"hidden-", "hidden 4"})  // The page has the bare word.
+      CHECK(count_of(read_file(file), secret) == 0);
   }
 }
 

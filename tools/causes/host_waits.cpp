@@ -221,9 +221,8 @@ bool names_a_collective(std::string_view name) {
                          "all_to_all"});
 }
 
-}  // namespace
-
-std::optional<HostWait> find_host_wait(const Process& process, double until, Symbols& symbols) {
+/// Without `symbols`, a wait for a lock or in the exit is not found.
+std::optional<HostWait> follow_feeder(const Process& process, double until, Symbols* symbols) {
   Record record(process);
   auto seen = lasting_standstill(record, until);
   if (!seen || !seen->has(format::kGpuIdle) || is_interactive(*seen)) return std::nullopt;
@@ -231,9 +230,20 @@ std::optional<HostWait> find_host_wait(const Process& process, double until, Sym
   wait.length = until - seconds(wait.seen.note.in_place);
   if (find_teardown(wait, until)) return wait;
   if (wait.seen.feeder.at_work) return std::nullopt;
-  const bool found =
-      find_call(wait) || find_children(wait) || find_file(wait) || find_lock_or_exit(wait, symbols);
+  const bool found = find_call(wait) || find_children(wait) || find_file(wait) ||
+                     (symbols != nullptr && find_lock_or_exit(wait, *symbols));
   return found ? std::optional(std::move(wait)) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<HostWait> find_host_wait(const Process& process, double until, Symbols& symbols) {
+  return follow_feeder(process, until, &symbols);
+}
+
+bool has_proven_host_wait(const Process& process, double until) {
+  const auto wait = follow_feeder(process, until, nullptr);
+  return wait && wait->certainty == Certainty::Proven;
 }
 
 std::string host_collective(const Stack& stack, Symbols& symbols) {

@@ -32,6 +32,8 @@ struct HostWait {
 
 /// Empty for a process that works, or that waits as a server, a prompt or a debugger does.
 std::optional<HostWait> find_host_wait(const Process& process, double until, Symbols& symbols);
+/// It opens no library, and so costs far less.
+bool has_proven_host_wait(const Process& process, double until);
 
 /// A barrier or a collective of Gloo's or MPI's that a stack stands in, such as "barrier" or
 /// "MPI_Allreduce"; else empty.

@@ -157,8 +157,9 @@ class Doctor {
       return;
     }
     const std::vector<RecordedProcess> dumps = recorded_processes({scratch_}, id);
-    const std::string outcome = fmt::format("{} {}; processes recorded: {}", command[0],
-                                            describe_end(end.wait_status), dumps.size());
+    const std::string outcome =
+        fmt::format("{} {}; processes recorded: {}", command[0],
+                    describe_end(end.wait_status.value_or(0)), dumps.size());
     (end.wait_status == 0 && !dumps.empty() ? Checklist::ok : Checklist::note)(outcome);
     if (const std::string why = why_not_preloaded(find_program(command[0])); !why.empty()) {
       Checklist::note(fmt::format("{} {}, so the shim cannot enter it", command[0], why));

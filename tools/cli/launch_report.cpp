@@ -1,13 +1,13 @@
 #include "cli/launch_report.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "cuguard/settings.h"
-#include "render/text.h"
+#include "model/libraries.h"
+#include "reader/folder.h"
+#include "reader/record.h"
 
 namespace cuguard {
 namespace {
@@ -44,21 +44,6 @@ RecordedProcess describe(const tool::Process& process) {
 }
 
 }  // namespace
-
-LaunchReport report_launch(const std::vector<std::string>& folders, const std::string& run_id) {
-  tool::Dumps dumps = read_launch(folders, run_id);
-  if (dumps.processes.empty()) return {};
-  const tool::Report report(std::move(dumps), {});
-  const auto& processes = report.dumps.processes;
-  return {.processes = processes.size(),
-          .running = static_cast<size_t>(
-              std::ranges::count(processes, tool::State::Running, &tool::Process::state)),
-          .failed = tool::is_failure(report.verdict.cause),
-          .cause = std::string(report.verdict.cause),
-          .text = report_text(report, {}),
-          .terminal_text = report_text(report, tool::Style::of(STDERR_FILENO)),
-          .folder = std::filesystem::path(report.run().processes[0]->source.path).parent_path()};
-}
 
 std::vector<RecordedProcess> recorded_processes(const std::vector<std::string>& folders,
                                                 const std::string& run_id) {

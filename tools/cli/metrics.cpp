@@ -9,6 +9,7 @@
 
 #include "cli/commands.h"
 #include "cli/input.h"
+#include "cli/saved_history.h"
 #include "cuguard/setting_values.h"
 #include "reader/printable.h"
 
@@ -42,9 +43,11 @@ void write_metrics(const MetricsArguments& arguments) {
   // One who asks again and again may have been started before the job.
   tool::Dumps dumps =
       arguments.every ? tool::read_dumps(input.places(), {.patient = false}) : input.read(false);
+  const tool::ReportOptions options = {.newest = true,
+                                       .saved_failures = saved_occurrences(input.places()[0])};
   const std::string text = arguments.every && dumps.processes.empty()
                                ? tool::metrics_without_a_run()
-                               : report_metrics(tool::Report(std::move(dumps), {.newest = true}));
+                               : report_metrics(tool::Report(std::move(dumps), options));
   write_output(
       arguments.output, [&](std::ostream& out) { out << text; }, mode_by_umask());
 }

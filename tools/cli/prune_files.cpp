@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "cli/saved_files.h"
+#include "cli/saved_history.h"
 #include "cuguard/dump_name.h"
 #include "reader/liveness.h"
 #include "reader/printable.h"
@@ -21,7 +22,6 @@ constexpr std::array<std::string_view, 3> kReportExtensions = {".txt", ".json", 
 /// These files are hidden: their names start with a dot.
 constexpr std::array<std::string_view, 5> kMarkerExtensions = {".lock", ".watch", ".ending-watch",
                                                                ".hook", ".ended"};
-constexpr const char* kHistoryName = "history.jsonl";
 /// Of the empty file by which the processes of a job without `cuguard run` settle who speaks.
 constexpr std::string_view kToldPrefix = ".told-";
 

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/input.h"
+#include "cli/saved_history.h"
 #include "reader/printable.h"
 #include "render/html.h"
 #include "render/json.h"
@@ -24,10 +25,12 @@ constexpr std::array kActionStatuses = {0, 10, 11, 12, 13};
 
 int report(const ReportArguments& arguments) {
   const Input& input = arguments.input;
-  const tool::Report report(input.read(true), {.run = input.run,
-                                               .full_stacks = arguments.full_stacks,
-                                               .library_folders = input.libraries,
-                                               .newest = arguments.exit_code});
+  const tool::Report report(input.read(true),
+                            {.run = input.run,
+                             .full_stacks = arguments.full_stacks,
+                             .library_folders = input.libraries,
+                             .newest = arguments.exit_code,
+                             .saved_failures = saved_occurrences(input.places()[0])});
   const int status = arguments.exit_code
                          ? kActionStatuses[static_cast<size_t>(report.verdict.decision.action)]
                          : 0;

@@ -1,4 +1,6 @@
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <memory>
@@ -6,8 +8,10 @@
 #include "cli/commands.h"
 #include "cli/run_environment.h"
 #include "cli/run_guard.h"
+#include "cli/run_hook.h"
 #include "cli/run_job.h"
-#include "cli/run_report.h"
+#include "cli/run_tree.h"
+#include "cli/run_watch.h"
 #include "cuguard/setting_table.h"
 
 namespace cuguard::cli {
@@ -19,22 +23,65 @@ constexpr std::chrono::seconds kFolderPatience(3);
 constexpr std::chrono::seconds kReportPatience(60);
 /// After a success, all that is at stake is a hint.
 constexpr std::chrono::seconds kCheckPatience(15);
+/// Nothing hangs before CUGUARD_HANG_AFTER has passed, but the job may set a shorter one itself.
+constexpr std::chrono::seconds kLatestWatch(10);
 
 struct RunOptions {
   std::array<std::optional<std::string>, kSettingRows.size()> settings;
+  PolicyOptions policy;
   std::vector<std::string> command;
 };
+
+/// Without shared memory, our children's news is lost, and the job's own status stands.
+RunState& shared_state() {
+  static RunState unshared;
+  void* memory =
+      mmap(nullptr, sizeof(RunState), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  return memory == MAP_FAILED ? unshared : *new (memory) RunState;
+}
+
+int supervise(const std::vector<std::string>& command, const Launch& launch) {
+  RunState& state = shared_state();
+  std::optional<RunReporter> reporter;
+  const auto prepared = [&]() -> const RunReporter& {
+    return reporter ? *reporter : reporter.emplace(launch, state);
+  };
+  // This looks into the dump folder, whose server may be dead, so a child tries it first.
+  if (!run_apart(kFolderPatience, prepared)) prepared();
+  std::optional<ProcessTree> tree;
+  if (launch.policy.end_hang_after) tree.emplace();
+  const std::chrono::nanoseconds hang_after(launch.settings.hang_after_ns);
+  JobWatch watch{.delay = std::min<std::chrono::nanoseconds>(hang_after, kLatestWatch)};
+  if (hang_after.count() != 0) watch.work = [&] { watch_for_hangs(prepared(), state); };
+
+  const JobEnd end = run_job(command, watch);
+  const std::optional<int>& status = end.wait_status;
+  if (status && !end.started) return end_like(*status);
+  if (!status && tree) tree->end(end.pid);
+  const bool succeeded = status == 0;
+  const auto problem = run_apart(succeeded ? kCheckPatience : kReportPatience + kHookLimit, [&] {
+    succeeded ? prepared().job_succeeded() : prepared().job_failed(status);
+  });
+  if (problem) std::fprintf(stderr, "cuguard: no report: making it %s\n", problem->c_str());
+  const bool was_hung = tree && state.is_ended;
+  if (status && was_hung) tree->end(0);
+  if (!succeeded && state.must_stop && launch.policy.stop_status) return *launch.policy.stop_status;
+  return status && !was_hung ? end_like(*status) : kHangStatus;
+}
 
 int run(const RunOptions& options) {
   make_stderr_harmless();
   if (options.command.empty()) {
     throw std::runtime_error("run needs a command, as in: cuguard run -- python train.py");
   }
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
   for (size_t row = 0; row < kSettingRows.size(); ++row) {
     if (const auto& value = options.settings[row]) set_variable(kSettingRows[row].variable, *value);
   }
   const RunIdentity identity = identify_run(variable);
   CheckedSettings checked = check_settings();
+  const RunPolicy policy = options.policy.check(checked.settings, checked.bad_values);
   for (const std::string& problem : checked.unknown_names) {
     if (identity.is_first) fmt::print(stderr, "cuguard: {}; ignoring it\n", problem);
   }
@@ -47,20 +94,8 @@ int run(const RunOptions& options) {
   if (!checked.settings.enable) return exec_job(options.command);
   anchor_dump_folder(checked.settings);
   set_variable(kRunVariable.data(), identity.id);
-  std::optional<RunReporter> reporter;
-  const auto prepare = [&] { reporter.emplace(checked.settings, identity); };
-  // This looks into the dump folder, whose server may be dead, so a child tries it first.
-  if (!run_apart(kFolderPatience, prepare)) prepare();
-
-  const JobEnd end = run_job(options.command);
-  if (!end.started) return end_like(end.wait_status);
-  const bool succeeded = end.wait_status == 0;
-  const auto problem = run_apart(succeeded ? kCheckPatience : kReportPatience, [&] {
-    if (!reporter) prepare();
-    succeeded ? reporter->job_succeeded() : reporter->job_failed(end.wait_status);
-  });
-  if (problem) std::fprintf(stderr, "cuguard: no report: making it %s\n", problem->c_str());
-  return end_like(end.wait_status);
+  set_variable("_CUGUARD_RUN", "1");  // The shim then leaves the last word to us.
+  return supervise(options.command, {checked.settings, identity, policy, environment});
 }
 
 }  // namespace
@@ -79,6 +114,7 @@ Command run_command() {
     command.options.push_back({row.option, fmt::format("{} ({})", row.help, row.variable),
                                &options->settings[index], row.value_name});
   }
+  for (const Option& option : options->policy.options()) command.options.push_back(option);
   return command;
 }
 

@@ -63,6 +63,7 @@ ssize_t write_or_drop(void* /*cookie*/, const char* data, size_t size) {
   try {
     with_full_stack([&] { return work(), 0; });
   } catch (const std::exception& error) {
+    if (exception == nullptr) _exit(1);
     std::snprintf(exception, kLongestException, "failed: %s", error.what());
   }
   std::fflush(nullptr);
@@ -97,6 +98,32 @@ int with_full_stack(const std::function<int()>& work) {
   return std::async(std::launch::async | std::launch::deferred, work).get();
 }
 
+bool wait_until(std::chrono::milliseconds patience, const std::function<bool()>& is_met) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (!is_met()) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  return true;
+}
+
+std::optional<int> wait_for_child(pid_t child, std::chrono::milliseconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (std::chrono::steady_clock::now() > deadline) return std::nullopt;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return status;
+}
+
+pid_t start_apart(const std::function<void()>& work) {
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) work_as_child(work, nullptr);
+  return child;
+}
+
 std::optional<std::string> run_apart(std::chrono::milliseconds limit,
                                      const std::function<void()>& work) {
   std::fflush(nullptr);
@@ -108,17 +135,13 @@ std::optional<std::string> run_apart(std::chrono::milliseconds limit,
   const pid_t child = exception ? fork() : -1;
   if (child < 0) return fmt::format("could not be started ({})", std::strerror(errno));
   if (child == 0) work_as_child(work, exception.get());
-  const auto deadline = std::chrono::steady_clock::now() + limit;
-  int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      kill(child, SIGKILL);  // Not waited for: a dead file server may keep it from dying.
-      return fmt::format("took more than {:g} s", std::chrono::duration<double>(limit).count());
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  const std::optional<int> status = wait_for_child(child, limit);
+  if (!status) {
+    kill(child, SIGKILL);  // Not waited for: a dead file server may keep it from dying.
+    return fmt::format("took more than {:g} s", std::chrono::duration<double>(limit).count());
   }
   if (*exception != '\0') return exception.get();
-  return status == 0 ? std::nullopt : std::optional(describe_end(status));
+  return *status == 0 ? std::nullopt : std::optional(describe_end(*status));
 }
 
 }  // namespace cuguard::cli

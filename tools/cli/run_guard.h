@@ -1,6 +1,8 @@
 // Keeps the troubles of `cuguard run` itself away from the job and from the job's status.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -18,6 +20,15 @@ void make_stderr_harmless();
 
 /// Gives `work`, and the threads that it starts, stacks of the usual size whatever the limit is.
 int with_full_stack(const std::function<int()>& work);
+
+/// Asks ten times a second. Returns whether the condition was met in time.
+bool wait_until(std::chrono::milliseconds patience, const std::function<bool()>& is_met);
+/// Its wait status; empty when it is still there after `patience`.
+std::optional<int> wait_for_child(pid_t child, std::chrono::milliseconds patience);
+
+/// Starts `work` in a child process, which exits 0 when it returns. Returns the child's id, or -1.
+/// No other thread may exist.
+pid_t start_apart(const std::function<void()>& work);
 
 /// Does `work` in a child process, which is killed after `limit`. Returns what went wrong, if
 /// anything did, such as "took more than 3 s". No other thread may exist.

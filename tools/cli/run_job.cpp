@@ -14,6 +14,7 @@
 #include <optional>
 #include <thread>
 
+#include "cli/run_guard.h"
 #include "cli/run_witness.h"
 
 namespace cuguard::cli {
@@ -21,6 +22,8 @@ namespace {
 
 /// How long a sender that signals processes one by one is given to get to the witness.
 constexpr std::chrono::milliseconds kBroadcastTime(100);
+/// A dead file server can keep the watcher from dying.
+constexpr std::chrono::milliseconds kWatcherPatience(500);
 
 void mask(int how, int signal) {
   sigset_t only;
@@ -41,18 +44,29 @@ class Relay {
  public:
   Relay(pid_t job, Witness& witness) : job_(job), witness_(&witness) {}
 
-  int until_the_job_ends() {
+  /// Empty when the watcher has called for the job's end.
+  std::optional<int> until_the_job_ends(const JobWatch& watch) {
     sigset_t all;
     sigfillset(&all);
-    const timespec tick = {.tv_sec = 1};
-    while (!ended_) {
+    const auto watch_start = std::chrono::steady_clock::now() + watch.delay;
+    bool is_to_watch = watch.work != nullptr;
+    while (!ended_ && !is_hung_) {
+      if (is_to_watch && std::chrono::steady_clock::now() >= watch_start) {
+        watcher_ = start_apart(watch.work);
+        is_to_watch = false;
+      }
+      const timespec tick = {.tv_sec = 1};
       siginfo_t signal{};
       if (sigtimedwait(&all, &signal, &tick) > 0 && signal.si_signo != SIGCHLD) handle(signal);
       reap();
       if (witness_->is_in_group() && has_left_group()) witness_->leave_group();
       stop_with_the_job();
     }
-    return *ended_;
+    if (watcher_ > 0) {
+      kill(watcher_, SIGKILL);
+      wait_for_child(watcher_, kWatcherPatience);
+    }
+    return ended_;
   }
 
  private:
@@ -85,6 +99,13 @@ class Relay {
   void reap() {
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+      if (child == watcher_ && (WIFEXITED(status) || WIFSIGNALED(status))) {
+        watcher_ = -1;
+        is_hung_ = status == 0;
+        if (!is_hung_ && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+          fmt::print(stderr, "cuguard: the watch for hangs {}; the job goes on\n",
+                     describe_end(status));
+      }
       if (child != job_) continue;
       is_stopped_ = WIFSTOPPED(status);
       if (WIFEXITED(status) || WIFSIGNALED(status)) ended_ = status;
@@ -101,8 +122,10 @@ class Relay {
   }
 
   pid_t job_;
+  pid_t watcher_ = -1;
   Witness* witness_;
   std::optional<int> ended_;
+  bool is_hung_ = false;
   bool is_stopped_ = false;
   int stop_signal_ = 0;
 };
@@ -115,11 +138,16 @@ std::string without_values(const std::string& word) {
   return end == std::string::npos ? word : word.substr(0, end + 1) + "...";
 }
 
+std::vector<char*> c_strings(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 int exec_job(const std::vector<std::string>& command) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
+  const std::vector<char*> words = c_strings(command);
   execvp(words[0], words.data());
   const int error = errno;
   const bool is_assignment = error == ENOENT && command[0].find('=') != std::string::npos;
@@ -128,7 +156,7 @@ int exec_job(const std::vector<std::string>& command) {
   return error == ENOENT ? 127 : 126;
 }
 
-JobEnd run_job(const std::vector<std::string>& command) {
+JobEnd run_job(const std::vector<std::string>& command, const JobWatch& watch) {
   std::fflush(nullptr);
   sigset_t all;
   sigset_t inherited_mask;
@@ -154,11 +182,11 @@ JobEnd run_job(const std::vector<std::string>& command) {
   }
   close(failure[1]);
 
-  JobEnd end;
+  JobEnd end{.pid = job};
   {
     // Made after the job, so that a signal that came before the job existed is passed on.
     Witness witness(fmt::format("{}", fmt::join(command, " ")));
-    end.wait_status = Relay(job, witness).until_the_job_ends();
+    end.wait_status = Relay(job, witness).until_the_job_ends(watch);
   }
   char mark = 0;
   end.started = read(failure[0], &mark, 1) != 1;

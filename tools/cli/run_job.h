@@ -1,6 +1,11 @@
 // Runs a command so that neither it nor whoever started us can tell that we stand between them.
 #pragma once
 
+#include <sys/types.h>
+
+#include <chrono>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,13 +13,24 @@ namespace cuguard::cli {
 
 struct JobEnd {
   bool started = true;
-  int wait_status = 0;
+  pid_t pid = 0;
+  std::optional<int> wait_status;  ///< Empty when it still runs, and is to be ended.
+};
+
+/// What a child does while the job runs, from `delay` on. When it returns, the wait for the job
+/// ends.
+struct JobWatch {
+  std::function<void()> work;
+  std::chrono::nanoseconds delay{};
 };
 
 /// Waits for the command, and passes on each signal that did not reach it anyway. Signals stay
 /// blocked afterwards, so that a launcher's SIGTERM does not cut the report short; SIGINT does.
 /// Where no process can be started, this one becomes the job.
-JobEnd run_job(const std::vector<std::string>& command);
+JobEnd run_job(const std::vector<std::string>& command, const JobWatch& watch = {});
+
+/// As exec takes them. They point into `texts`.
+std::vector<char*> c_strings(const std::vector<std::string>& texts);
 
 /// Replaces this process with the command. Returns only a shell's status for why it could not.
 int exec_job(const std::vector<std::string>& command);

@@ -1,142 +1,268 @@
 #include "cli/run_report.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
-#include <thread>
+#include <fstream>
+#include <sstream>
 
-#include "cli/launch_report.h"
+#include "cli/run_guard.h"
+#include "cli/run_hook.h"
 #include "cli/run_job.h"
+#include "cli/run_tree.h"
+#include "cli/saved_files.h"
+#include "cli/saved_history.h"
+#include "reader/printable.h"
+#include "render/html.h"
+#include "render/json.h"
+#include "render/json_value.h"
+#include "render/text.h"
 
 namespace cuguard::cli {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// A report that is this much older than our start cannot be from a rank that was just quicker.
-constexpr std::time_t kStartSpreadSeconds = 5;
 /// Ranks that end together get this long to do so. It also delays the launcher's own reaction.
 constexpr auto kPeerPatience = 2s;
 constexpr auto kReporterPatience = 15s;
+/// Of the 20 lines that close a log, the others tell how the command and the hook ended, and where
+/// the report is.
+constexpr size_t kClosingVerdictLines = 15;
 
 constexpr const char* kNothingRecorded =
     "no process was recorded: the command made no CUDA call, or the shim did not reach it. "
     "`cuguard doctor -- CMD` tells which.";
 
-/// The first name that no earlier launch with this id has taken.
-std::filesystem::path report_file(const std::filesystem::path& folder, const RunIdentity& run) {
-  std::string name = run.id.substr(0, 100);
-  std::ranges::replace_if(
-      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
-  for (int number = 1;; ++number) {
-    std::filesystem::path file =
-        folder / fmt::format("report-{}{}.txt", name, number > 1 ? fmt::format("-{}", number) : "");
-    struct stat old {};
-    if (lstat(file.c_str(), &old) != 0) return file;
-    if (run.has_peers && old.st_mtime + kStartSpreadSeconds >= std::time(nullptr)) return file;
-  }
+std::string saved_text(const std::filesystem::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
 }
 
-LaunchReport read_launch(const DumpFolders& folders, const std::string& id) {
-  LaunchReport report = report_launch(folders.existing(), id);
-  return report.processes > 0 ? report : report_launch({fallback_folder()}, id);
+std::string folder_of(const tool::Dumps& dumps) {
+  const std::filesystem::path dump = dumps.processes[0].source.path;
+  return tool::printable(dump.parent_path().string());
 }
 
-template <typename Condition>
-void wait_until(std::chrono::seconds patience, Condition is_met) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  while (!is_met() && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(100ms);
-  }
+std::string with_launch(tool::Json report, const RunIdentity& run, std::optional<int> status) {
+  const bool exited = status && WIFEXITED(*status);
+  report["launch"] = {
+      {"id", run.id},
+      {"exit_status", exited ? tool::Json(WEXITSTATUS(*status)) : tool::Json()},
+      {"signal", status && !exited ? tool::Json(tool::signal_name(WTERMSIG(*status))) : nullptr},
+      {"ended_as_hung", !status}};
+  return tool::dump_json(report, 1) + "\n";
 }
 
-class ReportFile {
- public:
-  explicit ReportFile(const std::filesystem::path& path) {
-    std::error_code ignored;
-    create_directories(path.parent_path(), ignored);
-    descriptor_ = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    error_ = descriptor_ < 0 ? errno : 0;
-  }
-  ReportFile(const ReportFile&) = delete;
-  ReportFile& operator=(const ReportFile&) = delete;
-  ~ReportFile() { close(descriptor_); }
-
-  bool is_open() const { return error_ == 0; }
-  bool is_taken() const { return error_ == EEXIST; }
-
-  /// Returns an errno value, or 0.
-  int save(std::string_view text) {
-    while (error_ == 0 && !text.empty()) {
-      const ssize_t written = write(descriptor_, text.data(), text.size());
-      if (written < 0) return errno;
-      text.remove_prefix(written);
-    }
-    return error_;
-  }
-
- private:
-  int descriptor_;
-  int error_;
-};
+/// For the hook of a job that left no dump. No field that a hook is likely to read is missing.
+tool::Json report_of_nothing() {
+  tool::Json verdict = {{"cause", tool::kUnknown},
+                        {"confidence", tool::confidence_id(tool::Confidence::Likely)},
+                        {"summary", "the command failed, and no process was recorded"},
+                        {"evidence", tool::Json::array()},
+                        {"remedy", "read the job's own output."},
+                        {"action", action_id(tool::Action::Retry)}};
+  for (const char* unknown : {"detail", "rank", "site", "host", "retry_with", "exclude"})
+    verdict[unknown] = nullptr;
+  tool::Json report = {{"schema", 1}, {"verdict", verdict}, {"gaps", {kNothingRecorded}}};
+  for (const char* list : {"findings", "consequences", "stragglers", "runs", "processes"})
+    report[list] = tool::Json::array();
+  return report;
+}
 
 }  // namespace
 
-RunReporter::RunReporter(const Settings& settings, RunIdentity identity)
-    : folders_(settings.directory),
-      identity_(std::move(identity)),
-      warns_(settings.log >= LogLevel::Warn),
-      file_(report_file(folders_.root(), identity_)) {}
+RunReporter::RunReporter(const Launch& launch, RunState& state)
+    : launch_(&launch),
+      state_(&state),
+      folders_(launch.settings.directory),
+      files_(folders_.root(), launch.identity, launch.settings.readers) {}
+
+std::vector<std::string> RunReporter::dump_paths() const {
+  return folders_.dumps_of(launch_->identity.id);
+}
+
+tool::Dumps RunReporter::read() const {
+  tool::Dumps dumps = folders_.read(launch_->identity.id, true);
+  drop_earlier_launches(dumps.processes, launch_->identity);
+  return dumps;
+}
+
+std::unique_ptr<tool::Report> RunReporter::report_on(tool::Dumps dumps, bool newest) const {
+  if (dumps.processes.empty()) return nullptr;
+  return std::make_unique<tool::Report>(
+      std::move(dumps),
+      tool::ReportOptions{.newest = newest, .saved_failures = saved_occurrences(files_.folder())});
+}
 
 void RunReporter::job_succeeded() const {
-  if (!identity_.is_first || !warns_) return;
-  const LaunchReport report = read_launch(folders_, identity_.id);
-  if (report.processes == 0) {
-    fmt::print(stderr, "cuguard: {}\n", kNothingRecorded);
-  } else if (report.failed && !identity_.has_peers) {
-    fmt::print(stderr,
-               "cuguard: the command succeeded, but one of its processes did not ({}): see "
-               "`cuguard report {}`\n",
-               report.cause, report.folder);
+  if (state_->watch) files_.release(*state_->watch);
+  if (state_->holds_lock) files_.release(Mark::Lock);
+  if (!launch_->identity.is_first || launch_->settings.log < LogLevel::Warn) return;
+  if (launch_->identity.has_peers && !dump_paths().empty()) return;
+  tool::Dumps dumps = read();
+  if (dumps.processes.empty()) return fmt::print(stderr, "cuguard: {}\n", kNothingRecorded);
+  const std::vector<tool::Run> runs = tool::group_runs(dumps.processes);
+  tool::Symbols symbols;
+  const tool::Cause cause = judge_runs(runs, std::nullopt, dumps, symbols).judgement.verdict.cause;
+  if (!tool::is_failure(cause)) return;
+  fmt::print(stderr,
+             "cuguard: the command succeeded, but one of its processes did not ({}): see "
+             "`cuguard report {}`\n",
+             cause, folder_of(dumps));
+}
+
+void RunReporter::hang_is_to_end(const tool::Report& report) const {
+  if (take_lock()) {
+    const std::string lines = save(report, std::nullopt).lines;
+    if (lines.size() < state_->hang_verdict.size() && !saved_text(files_.file(".json")).empty())
+      std::ranges::copy(lines, state_->hang_verdict.begin());
+  }
+  files_.claim(Mark::Ended);
+}
+
+void RunReporter::job_failed(std::optional<int> wait_status) const {
+  if (state_->watch) files_.release(*state_->watch);
+  // A rank can fail of losing its peers before its own watch has seen that the job is being ended.
+  state_->is_ended = !wait_status || files_.has(Mark::Ended);
+  const Launch& launch = *launch_;
+  if (!launch.identity.has_peers && !launch.policy.on_failure && dump_paths().empty() &&
+      read().processes.empty()) {
+    if (launch.settings.log >= LogLevel::Warn)
+      fmt::print(stderr, "cuguard: {}\n", kNothingRecorded);
+    return;
+  }
+  // Thousands of ranks can fail at once, so they settle who reports before any reads the dumps.
+  if (!take_lock()) return follow_the_reporter();
+
+  Closing closing{.lines = state_->hang_verdict.data()};
+  if (!closing.lines.empty()) {
+    closing.json = saved_text(files_.file(".json"));
+  } else if (const auto report = read_when_peers_have_ended()) {
+    closing = save(*report, wait_status);
+  } else {
+    closing = without_dumps(wait_status);
+  }
+  tell_the_hook(closing.json);
+  std::fputs(closing.lines.c_str(), stderr);
+  files_.release(Mark::Lock);
+}
+
+bool RunReporter::take_lock() const {
+  if (state_->holds_lock) return true;
+  if (files_.is_reported() || !files_.claim(Mark::Lock)) return false;
+  state_->holds_lock = !files_.is_reported();
+  if (!state_->holds_lock) files_.release(Mark::Lock);
+  return state_->holds_lock;
+}
+
+std::unique_ptr<tool::Report> RunReporter::read_when_peers_have_ended() const {
+  tool::Dumps dumps;
+  wait_until(launch_->identity.has_peers ? kPeerPatience : 0s, [&] {
+    dumps = read();
+    return std::ranges::count(dumps.processes, tool::State::Running, &tool::Process::state) == 0;
+  });
+  return report_on(std::move(dumps));
+}
+
+RunReporter::Closing RunReporter::save(const tool::Report& report,
+                                       std::optional<int> wait_status) const {
+  state_->must_stop = report.verdict.decision.action == tool::Action::Stop;
+  const std::string ending = fmt::format(
+      "cuguard: the command {}{}\n",
+      wait_status ? describe_end(*wait_status) : "hung, and was ended",
+      tool::is_failure(report.verdict.cause) ? ""
+                                             : ", but no process that used the GPU had failed");
+  Closing closing = {
+      .lines = "\n" + ending +
+               verdict_text(report, tool::Style::of(STDERR_FILENO), kClosingVerdictLines),
+      .json = with_launch(tool::Json::parse(report_json(report)), launch_->identity, wait_status)};
+  try {
+    save_file(files_.file(".txt"), ending + "\n" + report_text(report, {}), files_.readers());
+    remember(report);
+    save_file(files_.file(".json"), closing.json, files_.readers());
+    save_file(files_.file(".html"), report_html(report), files_.readers());
+    closing.lines +=
+        fmt::format("cuguard: this report is saved in full in {}, and as .json and .html\n",
+                    tool::printable(files_.file(".txt").string()));
+  } catch (const std::runtime_error& error) {
+    // A full disk still has room for an empty file, which keeps the peers from reporting too.
+    close(create_exclusive(files_.file(".txt"), files_.readers()));
+    closing.lines += fmt::format("cuguard: {}; `cuguard report {}` shows the rest\n", error.what(),
+                                 folder_of(report.dumps));
+  }
+  return closing;
+}
+
+void RunReporter::remember(const tool::Report& report) const {
+  const tool::History& history = report.history;
+  std::vector<SavedFailure> failures;
+  for (const tool::PastVerdict& each : std::span(history.verdicts).first(history.explained + 1)) {
+    if (!tool::is_failure(each.cause)) continue;
+    failures.push_back({files_.name(), launch_->identity.id, report.verdict.decision.action,
+                        report.run().missing_ranks.empty(), each.occurrence});
+  }
+  const std::vector<SavedFailure> earlier = read_history(files_.folder());
+  // Earlier attempts with this id may have been reported by themselves.
+  std::erase_if(failures, [&](const SavedFailure& own) {
+    return &own != &failures.back() && std::ranges::any_of(earlier, [&](const SavedFailure& each) {
+      return each.occurrence.start_unix_ns == own.occurrence.start_unix_ns;
+    });
+  });
+  if (!append_history(files_.folder(), failures, files_.readers())) {
+    fmt::print(stderr, "cuguard: cannot add to {}, so later runs will not know of this one: {}\n",
+               kHistoryName, std::strerror(errno));
+  }
+  // In a crash loop, the first page and the last are enough.
+  const auto is_repeated = [&](const SavedFailure& each) {
+    const tool::Occurrence& own = history.verdicts[history.explained].occurrence;
+    return each.occurrence.cause == own.cause && each.occurrence.line == own.line;
+  };
+  const auto last = earlier.rbegin();
+  if (earlier.size() >= 2 && is_repeated(last[0]) && is_repeated(last[1]) &&
+      last[0].report != last[1].report) {
+    const std::filesystem::path page = last[0].report + ".html";
+    unlink((files_.folder() / page.filename()).c_str());
   }
 }
 
-void RunReporter::job_failed(int wait_status) const {
-  // Thousands of ranks can fail at once, so they settle who reports before any reads the dumps.
-  std::optional<ReportFile> file;
-  if (identity_.has_peers && file.emplace(file_).is_taken()) {
-    // A launcher may kill all ranks when one has ended, so none ends before the report is out.
-    std::error_code gone;
-    wait_until(kReporterPatience, [&] { return file_size(file_, gone) > 0; });
-    return;
+RunReporter::Closing RunReporter::without_dumps(std::optional<int> wait_status) const {
+  const std::string line = fmt::format("cuguard: {}\n", kNothingRecorded);
+  Closing closing = {.lines = launch_->settings.log >= LogLevel::Warn ? line : "",
+                     .json = with_launch(report_of_nothing(), launch_->identity, wait_status)};
+  try {
+    save_file(files_.file(".txt"), line, files_.readers());
+    save_file(files_.file(".json"), closing.json, files_.readers());
+  } catch (const std::runtime_error& error) {
+    closing.lines += fmt::format("cuguard: {}\n", error.what());
   }
-  LaunchReport report;
-  wait_until(identity_.has_peers ? kPeerPatience : 0s, [&] {
-    report = read_launch(folders_, identity_.id);
-    return report.running == 0;
-  });
-  if (report.processes == 0) {
-    if (warns_) fmt::print(stderr, "cuguard: {}\n", kNothingRecorded);
-    if (file) file->save(std::string(kNothingRecorded) + "\n");
-    return;
-  }
-  if (!file && file.emplace(file_).is_taken()) return;
+  return closing;
+}
 
-  const std::string ending =
-      fmt::format("cuguard: the command {}{}\n\n", describe_end(wait_status),
-                  report.failed ? "" : ", but no process that used the GPU had failed");
-  const std::string saved = "cuguard: this report is saved in " + file_.string() + "\n";
-  // Unlike fmt::print this does not throw, so the report is saved after a hang-up too.
-  std::fprintf(stderr, "\n%s%s\n%s", ending.c_str(), report.terminal_text.c_str(),
-               file->is_open() ? saved.c_str() : "");
-  if (const int error = file->save(ending + report.text); error != 0) {
-    fmt::print(stderr, "cuguard: cannot save {}: {}\n", file_.string(), std::strerror(error));
+void RunReporter::follow_the_reporter() const {
+  // A launcher may kill all ranks when one has ended, so none ends before the report is out.
+  const RunPolicy& policy = launch_->policy;
+  wait_until(kReporterPatience + (policy.on_failure ? kHookLimit : 0s) +
+                 (state_->is_ended ? kEndingGrace : 0s),
+             [&] { return !files_.has(Mark::Lock); });
+  if (policy.stop_status) {
+    for (const SavedFailure& each : read_history(files_.folder())) {
+      if (each.run_id == launch_->identity.id && each.report.starts_with(files_.name()))
+        state_->must_stop = each.action == tool::Action::Stop;
+    }
   }
+  // The one that reported may have had no hook, as inside a launcher that we started.
+  if (policy.on_failure && !files_.has(Mark::Hook)) tell_the_hook(saved_text(files_.file(".json")));
+}
+
+void RunReporter::tell_the_hook(const std::string& json) const {
+  const auto& command = launch_->policy.on_failure;
+  if (command && !json.empty() && files_.claim(Mark::Hook))
+    run_hook(*command, launch_->environment, json);
 }
 
 }  // namespace cuguard::cli

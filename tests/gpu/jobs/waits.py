@@ -49,8 +49,26 @@ def train(slow_ranks):
     torch.distributed.destroy_process_group()
 
 
+def wait_for_data():
+    time.sleep(600)
+
+
+def absent():
+    """Rank 1 stays away from a collective for longer than anyone waits."""
+    rank = join_ranks(timeout_s=600)
+    gradients = torch.ones(1 << 20, device="cuda")
+    for step in range(20):
+        if (rank, step) == (1, 10):
+            wait_for_data()
+        torch.distributed.all_reduce(gradients.fill_(1))
+        torch.cuda.synchronize()
+
+
 if __name__ == "__main__":
-    {"dead_shard": dead_shard, "late": lambda: train({1}), "even": lambda: train({0, 1})}[
-        sys.argv[1]
-    ]()
+    {
+        "dead_shard": dead_shard,
+        "absent": absent,
+        "late": lambda: train({1}),
+        "even": lambda: train({0, 1}),
+    }[sys.argv[1]]()
     print("finished")

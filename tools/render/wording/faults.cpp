@@ -120,7 +120,7 @@ Wording word(const ApplicationError& e, const ProcessContext& c) {
   }
   if (c.exception() != nullptr) {
     return opening(c, fmt::format("the application raised {}, {}", c.exception()->type, behind),
-                   "fix the error at that line; its stack is below.");
+                   "fix the error at that line; the full report has its stack.");
   }
   Wording result = opening(c, fmt::format("the application {}, {}", ending_text(c.process), behind),
                            "read the job's own output for the reason.");
