@@ -149,6 +149,19 @@ conda_environment() {
   echo "$*" >"$folder.list"
 }
 
+# Installing Debian's package would start a server, and conda-forge's has no promtool.
+unpack_promtool() {
+  local folder=$DEPS/prometheus
+  [[ -x $folder/usr/bin/promtool ]] && return
+  rm -rf "$folder"
+  mkdir -p "$folder"
+  if ! (cd "$folder" && { apt-get -qq download promtool || apt-get -qq download prometheus; }) 2>/dev/null; then
+    echo "This needs Prometheus's promtool on the PATH, or apt-get with its lists updated." >&2
+    exit 1
+  fi
+  dpkg -x "$folder"/*.deb "$folder"
+}
+
 install_packages
 mkdir -p "$DEPS"
 if uses_wheels && wants headers; then install_wheels lib/libcudart.so "${HEADER_WHEELS[@]}"; fi
@@ -161,7 +174,7 @@ if wants launchers; then
   conda_environment torch python=3.12 'pytorch=*=cpu_generic*' pip
   "$DEPS/torch/bin/pip" install -q --root-user-action=ignore "${FRAMEWORKS[@]}"
 fi
-if wants promtool && ! has_command promtool; then conda_environment prometheus prometheus; fi
+if wants promtool && ! has_command promtool; then unpack_promtool; fi
 if wants launchers; then
   make_venv "$DEPS/recipes"
   "$DEPS/recipes/bin/pip" install -q "${RECIPE_WHEELS[@]}"
