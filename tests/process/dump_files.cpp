@@ -18,10 +18,14 @@ Outcome run_with_tool(const Job& job, Command command) {
   return job.tool(command);
 }
 
+unsigned permissions_of(const Path& path) {
+  return static_cast<unsigned>(fs::status(path).permissions());
+}
+
 /// Oldest first: 'W' for a whole dump, 's' for a shrunk one.
-std::string sizes_in_turn(const Job& job, const std::string& prefix = "") {
+std::string sizes_in_turn(const Job& job, const std::string& prefix = "", const Path& folder = {}) {
   std::map<uint64_t, char> by_start;
-  for (const Path& file : job.dump_files()) {
+  for (const Path& file : job.dump_files(folder)) {
     if (!file.filename().string().starts_with(prefix)) continue;
     const Dump dump(file);
     by_start[dump.header.start_unix_ns] = dump.bytes.size() < kMiB / 2 ? 's' : 'W';
@@ -32,6 +36,29 @@ std::string sizes_in_turn(const Job& job, const std::string& prefix = "") {
 }
 
 }  // namespace
+
+TEST_CASE("CUGUARD_READERS gives files and new folders their modes, whatever the umask") {
+  const auto [for_group, mask] =
+      GENERATE(table<bool, mode_t>({{true, 0}, {true, 077}, {false, 0}}));
+  Job job;
+  job.set("CUGUARD_READERS", for_group ? "Group" : "").set("CUGUARD_DIR", job.dump_folder / "a/b");
+  job.set("CUGUARD_LOG", "info").set("CUGUARD_LOG_FILE", job.dump_folder / "logs/log");
+  const mode_t before = umask(mask);
+  const unsigned existing = permissions_of(job.folder);
+  run_with_tool(job, job.python(kAsksTooMuch));
+  job.run(job.python("gpu.matmul()"));
+  CHECK(job.tool({"report", "--html", job.dump_folder / "page.html"}).ending == "exit 0");
+  umask(before);
+  size_t files = 0;
+  for (const auto& entry : fs::recursive_directory_iterator(job.dump_folder)) {
+    CAPTURE(entry.path());
+    files += entry.is_directory() ? 0 : 1;
+    if (!entry.is_directory()) CHECK(permissions_of(entry) == (for_group ? 0640 : 0600));
+    if (entry.is_directory() && for_group) CHECK((permissions_of(entry) & 0757U) == 0750);
+  }
+  CHECK(files >= 5);
+  CHECK(permissions_of(job.folder) == existing);
+}
 
 TEST_CASE("run refuses other readers than owner and group") {
   const Outcome outcome = Job().tool({"run", "--readers", "all", "--", "echo", "started"});
@@ -69,6 +96,34 @@ TEST_CASE("a network dump goes on when its file gets another inode") {
   CHECK(job.report().cause == "application-out-of-memory");
 }
 
+TEST_CASE("run finds a dump that fell back, also beside others and into the job's own TMPDIR") {
+  Job job;
+  write_file(job.folder / "blocked", "a file is in the way");
+  fs::create_directory(job.folder / "scratch");
+  const std::string python = job.python(kAsksTooMuch)[0];
+  const std::string own = GENERATE("", "TMPDIR=$PWD/scratch");
+  const Outcome outcome = run_with_tool(
+      job, {"sh", "-c",
+            python + " -Sc 'import stand_in; stand_in.matmul()'; CUGUARD_DIR=blocked " + own + " " +
+                python + " -S job.py"});
+  CHECK_CONTAINS(outcome.err, kAsksTooMuchCause);
+  for (const Path& file : job.dump_files(own.empty() ? job.local_folder : job.folder / "scratch"))
+    fs::remove(Path("/tmp/cuguard-" + std::to_string(geteuid())) / file.filename());
+}
+
+TEST_CASE("run opens no dump of another run") {
+  Job job;
+  run_with_tool(job, job.python(kAsksTooMuch));
+  const Path other = job.dump_files().at(0);
+  const int watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+  REQUIRE(inotify_add_watch(watcher, other.c_str(), IN_OPEN) >= 0);
+  CHECK_CONTAINS(run_with_tool(job, job.python("gpu.matmul()\nos.abort()")).err, "[native-crash");
+  CHECK_CONTAINS(run_with_tool(job, {"true"}).err, "no process was recorded");
+  inotify_event event{};
+  CHECK(read(watcher, &event, sizeof event) < 0);
+  close(watcher);
+}
+
 TEST_CASE("a crash loop keeps the first and the last of each failure whole, and every verdict") {
   Job job;
   const Command command = job.python(R"(
@@ -97,6 +152,19 @@ TEST_CASE("a loop of SIGKILL is shrunk by the restarts, and living processes are
     child->wait();
   }
   CHECK(eventually([&] { return sizes_in_turn(job) == "WssWWWW"; }));
+}
+
+TEST_CASE("a loop of SIGKILL on a network folder does not fill the local one either") {
+  SKIP_UNLESS(is_on_path("bindfs") && enter_mount_namespace(),
+              "it needs bindfs, and the right to mount FUSE");
+  Job job;
+  const NetworkDisk disk(job.dump_folder, job.folder / "server");
+  SKIP_UNLESS(disk.mounted, "it needs bindfs, and the right to mount FUSE");
+  const Command command = job.python("gpu.matmul()\nprint('ready')\ntime.sleep(60)");
+  for (int restart = 0; restart < 3; ++restart) job.start(command)->await("ready");
+  const auto last = job.start(command);
+  last->await("ready");
+  CHECK(eventually([&] { return sizes_in_turn(job, "", job.local_folder) == "WsWW"; }));
 }
 
 TEST_CASE("the ranks of a crash loop's middle attempts are shrunk, and still show the mismatch") {
