@@ -24,7 +24,7 @@ Word pack(Kernel kernel) { return Word{kernel.is_nccl} << 16U | kernel.name; }
 /// Under the mutex.
 Kernel publish(Word handle, Kernel kernel) {
   names.table.put_in_record(kernel.name);
-  store(recent_place(handle), handle << kHandleShift | pack(kernel));
+  note_recent(handle, handle << kHandleShift | pack(kernel));
   return kernel;
 }
 

@@ -20,7 +20,14 @@ struct Kernel {
 inline PER_PROCESS std::array<Word, 2048> recent_kernels{};
 inline constexpr unsigned kHandleShift = 17;
 
-inline Word& recent_place(Word key) { return recent_kernels[key * kHashFactor >> 53U]; }
+/// A key has two places, so that two kernels of one step do not keep pushing each other out.
+inline Word* recent_places(Word key) { return &recent_kernels[(key * kHashFactor >> 54U) * 2]; }
+
+inline void note_recent(Word key, Word entry) {
+  Word* places = recent_places(key);
+  if (const Word newer = load(places[0]); newer != entry) store(places[1], newer);
+  store(places[0], entry);
+}
 
 inline void forget_recent_kernels() {
   for (Word& entry : recent_kernels) store(entry, 0);
@@ -32,7 +39,10 @@ inline Kernel unpack(Word packed) {
 
 /// A null handle may pass for a kernel, and the driver refuses it anyway.
 __attribute__((always_inline)) inline std::optional<Kernel> recent_kernel(Word handle) {
-  const Word packed = load(recent_place(handle));
+  const Word* places = recent_places(handle);
+  const Word newer = load(places[0]);
+  const Word older = load(places[1]);
+  const Word packed = newer >> kHandleShift == handle ? newer : older;
   if (packed >> kHandleShift != handle) [[unlikely]]
     return std::nullopt;
   return unpack(packed);
@@ -43,8 +53,11 @@ inline Word load_key(Word handle, CUcontext context = driver::last_place.context
   return ~handle - word(context) * 3;
 }
 
-inline bool is_recently_loaded(Word key) { return load(recent_place(key)) == key; }
-inline void note_loaded(Word key) { store(recent_place(key), key); }
+inline bool is_recently_loaded(Word key) {
+  const Word* places = recent_places(key);
+  return load(places[0]) == key || load(places[1]) == key;
+}
+inline void note_loaded(Word key) { note_recent(key, key); }
 
 /// A launch takes a CUfunction or a CUkernel, and asking for the name of the wrong kind is an error
 /// that a sanitizer counts as the job's. So the shim notes which handles are a library's CUkernels.
