@@ -28,7 +28,11 @@ $(UNIT_OBJECTS) $(PROCESS_OBJECTS): $(TEST_BUILD)/%.o: $(JOINED)/tests/%.cpp $(C
 	@mkdir -p $(@D)
 	$(COMPILE) $(TEST_FLAGS) -include $(CATCH_HEADER) -c $< -o $@
 
-$(BUILD)/unit-tests: $(TEST_MAIN) $(UNIT_OBJECTS) $(SHIM_UNIT_OBJECTS) $(TOOL_LIB)
+# These hold none of the product, so a sanitized build takes them from the ordinary one. They are
+# linked last, since the linker keeps the first copy of an inline function.
+TEST_ONLY_OBJECTS := $(addprefix $(ORDINARY_BUILD)/tests/,main.o unit/tool.o)
+$(BUILD)/unit-tests: $(filter-out %/unit/tool.o,$(UNIT_OBJECTS)) $(SHIM_UNIT_OBJECTS) $(TOOL_OBJECTS) \
+    $(TEST_ONLY_OBJECTS)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) $^ -o $@ $(TOOL_LDLIBS) $(CATCH_LDLIBS) -pthread -ldl
 
 $(BUILD)/process-tests: $(TEST_MAIN) $(PROCESS_OBJECTS)
@@ -53,7 +57,7 @@ SANITIZER_OPTIONS := handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=
 SANITIZER_OPTIONS := $(SANITIZER_OPTIONS):use_sigaltstack=0:allocator_may_return_null=1
 sanitized = BUILD=$(BUILD)/$(2) SANITIZE=$(1) OPTIMIZE=-O0 LDFLAGS='$(LDFLAGS) -fsanitize=$(1)' \
   CXXFLAGS='$(CXXFLAGS) -g1 -fsanitize=$(1) -fno-sanitize-recover=all' \
-  PROCESS_TESTS=$(PROCESS_TESTS) TEST_BUILD_DIR=$(abspath $(BUILD)/$(2)) \
+  ORDINARY_BUILD=$(BUILD) PROCESS_TESTS=$(PROCESS_TESTS) TEST_BUILD_DIR=$(abspath $(BUILD)/$(2)) \
   TEST_SANITIZER_RUNTIME=$(shell $(CXX) -print-file-name=lib$(2).so)
 
 .PHONY: test-sanitize test-asan test-unit-asan test-tsan test-deaths
@@ -62,7 +66,7 @@ test-sanitize:
 	$(MAKE) test-tsan
 
 test-asan: $(PROCESS_TESTS)
-test-asan test-unit-asan:
+test-asan test-unit-asan: $(TEST_ONLY_OBJECTS) $(TOOL_MAIN)
 	$(MAKE) $(@:-asan=) $(call sanitized,address$(comma)undefined,asan) UBSAN_OPTIONS=print_stacktrace=1 \
 	  ASAN_OPTIONS=$(SANITIZER_OPTIONS):detect_leaks=0
 

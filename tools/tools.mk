@@ -1,9 +1,10 @@
-# The tool. TOOL_LIB holds all of it but main(), for the tests to link with TOOL_LDLIBS.
-TOOL_LIB := $(BUILD)/libcuguard-tool.a
+# The tool. TOOL_OBJECTS hold all of it but main(), for the tests to link with TOOL_LDLIBS.
 TOOL_LDLIBS ?= -lfmt -ldw -lelf -larchive -pthread
 TOOL_FOLDERS := $(call folders_in,tools)
 TOOL_OBJECTS := $(TOOL_FOLDERS:%=$(BUILD)/tool/%.o)
-TOOL_MAIN := $(BUILD)/tool/tools/cli/main.o
+# A sanitized build shares what only tests and parses: see tests/tests.mk.
+ORDINARY_BUILD ?= $(BUILD)
+TOOL_MAIN := $(ORDINARY_BUILD)/tool/tools/cli/main.o
 
 # Parsing a command line takes no time, and CLI11 compiles in half of it without the optimiser.
 $(TOOL_MAIN): OPTIMIZE = -O0
@@ -15,10 +16,6 @@ $(TOOL_MAIN) $(TOOL_OBJECTS):
 	$(COMPILE) $(OPTIMIZE) $(TOOL_CXXFLAGS) -Itools -c $< -o $@
 
 $(BUILD)/tool/tools/render.o: $(wildcard tools/render/page/*)
-
-$(TOOL_LIB): $(TOOL_OBJECTS)
-	@rm -f $@
-	$(AR) qcs $@ $^
 
 # The linker keeps the first copy of an inline function, and main's are not optimised.
 $(BUILD)/cuguard: $(TOOL_OBJECTS) $(TOOL_MAIN)

@@ -15,6 +15,7 @@ using Catch::Matchers::ContainsSubstring;
 inline auto ContainsSubstring(const std::string& text) { return Catch::Matchers::Contains(text); }
 #endif
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -31,11 +32,13 @@ void mark_skipped(const std::string& reason);
 }
 
 /// A sanitized build is ten times slower, and takes every 13th round of a long loop.
-#ifdef __SANITIZE_ADDRESS__
-inline constexpr unsigned kRoundStep = 13;
-#else
-inline constexpr unsigned kRoundStep = 1;
-#endif
+inline const unsigned kRoundStep = std::getenv("SANITIZE") != nullptr ? 13 : 1;
+
+/// The build under test. A sanitized one shares some tests' objects with the ordinary one.
+inline std::string build_folder() {
+  const char* folder = std::getenv("TEST_BUILD_DIR");
+  return folder != nullptr ? folder : CUGUARD_BUILD_DIR;
+}
 
 /// Leaves the test case, which then counts as skipped, and prints the reason.
 #define SKIP_UNLESS(condition, reason)   \

@@ -33,9 +33,7 @@ std::string without_indentation(const std::string& source) {
 
 }  // namespace
 
-Path built(const std::string& name) {
-  return Path(variable("TEST_BUILD_DIR", CUGUARD_BUILD_DIR)) / name;
-}
+Path built(const std::string& name) { return Path(build_folder()) / name; }
 
 Command scenario(Command arguments) {
   arguments.insert(arguments.begin(), built("tests/children/scenarios"));

@@ -73,7 +73,7 @@ TEST_CASE("colour appears only on a terminal, and not with NO_COLOR") {
   const Folder folder;
   write_starved_job(folder);
   const std::string on_terminal =
-      "script -qc '" CUGUARD_BUILD_DIR "/cuguard report " + folder.path + "' /dev/null";
+      "script -qc '" + build_folder() + "/cuguard report " + folder.path + "' /dev/null";
   CHECK_OMITS(run_tool("report " + folder.path).output, "\x1b");
   CHECK_SAYS(shell("TERM=xterm NO_COLOR= " + on_terminal).output, "\x1b[1;31m");
   CHECK_OMITS(shell("TERM=xterm NO_COLOR=1 " + on_terminal).output, "\x1b");

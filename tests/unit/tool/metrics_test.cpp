@@ -55,8 +55,7 @@ TEST_CASE("metrics --every waits for a job and replaces its file, and a bad valu
   const Folder folder;
   folder.write("job", DumpBuilder().exit(0).bytes());
   const CommandResult result = shell(
-      "cd " + folder.path +
-      "; umask 022; '" CUGUARD_BUILD_DIR
+      "cd " + folder.path + "; umask 022; '" + build_folder() +
       "/cuguard' metrics -o m.prom "
       "--every 20ms dumps & await() { timeout 20 sh -c \"until grep -qs '$1' m.prom; do sleep "
       "0.02; done\"; }; await 'run_up 0' && ln m.prom old && mkdir dumps && mv job "

@@ -102,7 +102,7 @@ CommandResult shell(const std::string& line) {
 }
 
 CommandResult run_tool(const std::string& arguments, const std::string& before) {
-  return shell(before + " '" CUGUARD_BUILD_DIR "/cuguard' " + arguments);
+  return shell(before + " '" + build_folder() + "/cuguard' " + arguments);
 }
 
 }  // namespace cuguard::tool::test
