@@ -55,7 +55,7 @@ class Recording {
     call_.sequence = 0;
     call_.operation = 0;
     read_arguments(hook_, entry_, call_);
-    call_.python_stack = writer.last_python_stack = stacks::python_stack(urgency_of(hook_, ring));
+    call_.python_stack = stacks::python_stack(urgency_of(hook_, ring));
     read_device(ring == record::Ring::Rare || logs_calls());
   }
 

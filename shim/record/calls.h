@@ -32,7 +32,6 @@ struct Writer {
   FastClock clock;
   uint64_t calls;
   uint32_t thread;  ///< 0 until the thread has joined.
-  uint32_t last_python_stack;
   Thread* slot;  ///< Null when the table of threads is full.
   CurrentCall* current_call;
 
