@@ -22,10 +22,11 @@ OFFLINE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
 }
-# Ray gives up on a busy machine.
+# On a busy machine Ray gives up, and its workers, which lower their own priority, starve.
 PATIENT = {
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "240",
     "RAY_agent_register_timeout_ms": "240000",
+    "RAY_worker_niceness": "0",
     "RAY_worker_register_timeout_seconds": "240",
 }
 
@@ -47,6 +48,7 @@ class Framework(Launching):
             "HOME": str(self.folder),
             "PATH": f"{TORCH_BIN}:{os.environ['PATH']}",
             "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUNBUFFERED": "1",
             "PYTHONPATH": f"{HERE.parent}/sim/python:{JOBS}",
             "RAY_TMPDIR": str(self.folder),
         }
@@ -125,12 +127,14 @@ class RayTrain(OneLaunch, unittest.TestCase):
     def test_the_jobs_of_a_standing_cluster_are_runs_of_their_own(self):
         options = "--head --block --port=6379 --num-cpus=2 --num-gpus=0 --include-dashboard=false"
         options += " --disable-usage-stats --object-store-memory=100000000"
-        cluster = self.start([*RUN, TORCH_BIN / "ray", "start", *options.split()])
+        token = {"RAY_AUTH_MODE": "token"}
+        self.launch([TORCH_BIN / "ray", "get-auth-token", "--generate"], token)
+        cluster = self.start([*RUN, TORCH_BIN / "ray", "start", *options.split()], token)
         self.addCleanup(cluster.wait)
         self.addCleanup(cluster.terminate)
         self.assertTrue(any("Ray runtime started" in line for line in cluster.stdout))
         for fault in ("", "raise"):
-            self.launch(self.command, {"RAY_ADDRESS": "127.0.0.1:6379", "FAULT": fault})
+            self.launch(self.command, token | {"RAY_ADDRESS": "127.0.0.1:6379", "FAULT": fault})
         wait_until(lambda: not self.report()["runs"][-1]["running"], "the workers to end")
         self.assertEqual(self.causes(), ["healthy", "application-error"], self.report_text())
         self.assert_explained("raise", 1)
