@@ -32,7 +32,7 @@ struct Writer {
   FastClock clock;
   uint64_t calls;
   uint32_t thread;  ///< 0 until the thread has joined.
-  Thread* slot;  ///< Null when the table of threads is full.
+  Thread* slot;     ///< Null when the table of threads is full.
   CurrentCall* current_call;
 
   uint64_t now() { return clock.now() - state.start; }
