@@ -39,9 +39,6 @@ class FastClock {
     return last_ = std::max(last_, time);
   }
 
-  /// For what follows closely on the last reading. It keeps the order, and reads nothing.
-  uint64_t just_after() { return ++last_; }
-
  private:
   static constexpr unsigned kScaleShift = 32;
   static constexpr uint64_t kSpanTicks = uint64_t{1} << 25U;

@@ -9,9 +9,6 @@ namespace {
 
 using format::Launch;
 
-/// The clock is a quarter of a launch's cost, and one call of cuDNN can make thousands.
-constexpr uint64_t kInnerLaunchesPerReading = 16;
-
 /// What the ring has dropped before it had finished, by stream and number. So a stream that stands
 /// still keeps its suspects while others run on. Its pages are untouched until then.
 PER_PROCESS std::array<std::array<Launch, kLongestWindow>, kMaxStreams> unfinished{};
@@ -114,9 +111,7 @@ void Launching::enter(uint64_t number) {
   slot.thread = record::writer.thread;
   slot.number = static_cast<uint32_t>(number);
   slot.stream = stream_->index;
-  const bool is_timed = launch_.time == 0 || number % kInnerLaunchesPerReading == 0;
-  slot.time =
-      is_timed ? record::writer.now() : record::writer.clock.just_after() - record::state.start;
+  slot.time = record::writer.now();
 }
 
 void collect_launches(const Stream& stream, uint64_t first, std::span<Launch> window) {

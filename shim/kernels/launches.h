@@ -23,7 +23,7 @@ inline PER_PROCESS_HOT Ring ring{};
 /// code to push this out of the caches, so the usual way is short and all else is out of line.
 class Launching {
  public:
-  /// `launch` lacks its thread and its place in the stream. It has a time only inside a call.
+  /// `launch` lacks its time, its thread and its place in the stream.
   __attribute__((always_inline)) Launching(CUstream handle, const format::Launch& launch)
       : stream_(last_stream), launch_(launch) {
     const Word key = stream_key(handle);

@@ -19,10 +19,9 @@ struct LaunchRequest {
   format::Launch launch;
 };
 
-/// A launch inside a recorded call has that call's Python stack and time.
+/// A launch inside a recorded call has that call's Python stack.
 __attribute__((always_inline)) inline void read_stacks(format::Launch& launch) {
   const bool is_inside = word(outer_call.entry) > word(&launch);
-  launch.time = is_inside ? outer_call.call->time : 0;
   launch.python_stack =
       is_inside ? outer_call.call->python_stack : stacks::python_stack(stacks::Urgency::Hot);
   launch.backward_stack = stacks::backward_stack_beside(launch.python_stack);

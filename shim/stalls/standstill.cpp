@@ -66,14 +66,18 @@ Activity read_activity(uint64_t time) {
 /// The thread that last gave the GPU work. For one of autograd's, or one that has gone, the main
 /// thread. 0 when the process has not used a GPU.
 uint32_t find_feeder() {
-  const Call* call = record::latest_call([](const Call& each) { return each.device != kNoDevice; });
   const Launch& launch =
       *std::ranges::max_element(record::entries<Launch>(record::Part::Launches), {}, &Launch::time);
-  if (call == nullptr && launch.time == 0) return 0;
-  // Other threads allocate too, as for pinned batches. NCCL launches from threads of its own.
-  const bool by_call = call != nullptr && (launch.time == 0 || (launch.flags & kCollective) != 0) &&
-                       (call->time > launch.time || call->operation != 0);
-  const uint32_t thread = by_call ? call->thread : launch.thread;
+  // Other threads allocate too, for pinned batches or NCCL's connections. And NCCL launches from
+  // threads of its own.
+  const Call* call = nullptr;
+  if (launch.time == 0) {
+    call = record::latest_call([](const Call& each) { return each.device != kNoDevice; });
+    if (call == nullptr) return 0;
+  } else if ((launch.flags & kCollective) != 0) {
+    call = record::latest_call([](const Call& each) { return each.operation != 0; });
+  }
+  const uint32_t thread = call != nullptr ? call->thread : launch.thread;
   const Text<32> name = name_of({process.pid, thread});
   return name.empty() || name.view().starts_with("pt_autograd") ? process.pid : thread;
 }

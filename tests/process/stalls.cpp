@@ -189,6 +189,17 @@ world.all_reduce(), synchronize()
                 {"#22", "survived", "every rank"},
                 2,
                 1},
+               {R"(
+world.all_reduce(), world.wait()
+def connect():
+    call("cudaSetDevice", 0), call("cudaMallocHost", byref(c_void_p()), c_size_t(8))
+    threading.Event().wait()
+threading.Thread(target=connect, daemon=True).start()
+load_batch() if rank == 0 else barrier()
+)",
+                {"barrier", "load_batch"},
+                2,
+                0},
                {"load_batch() if rank == 0 else barrier()", {"barrier", "load_batch"}, 3, 0}});
   check_hangs("rank-absent", {{R"(
 call("ncclCommRevoke", world.comm, 0)

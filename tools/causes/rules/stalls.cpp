@@ -104,8 +104,13 @@ HostPlace host_place(const Analysis& analysis, const Process& process, Symbols& 
   if (gave_up || (exception != nullptr && !seen)) {
     place.stack.python = exception->traceback;
   } else {
-    place.stack = is_current || (seen && exception != nullptr) ? seen->feeder.stack
-                                                               : whereabouts(record, symbols).stack;
+    const bool has_feeder = is_current || (seen && exception != nullptr);
+    if (has_feeder) place.stack = seen->feeder.stack;
+    // In a Python job, a library's own thread says nothing of where the rank is.
+    if (place.stack.python.empty()) {
+      Stack leading = whereabouts(record, symbols).stack;
+      if (!has_feeder || !leading.python.empty()) place.stack = std::move(leading);
+    }
   }
   if (process.is_stopped || !outcome.waits.empty()) return place;
   place.collective = host_collective(place.stack, symbols);
