@@ -14,8 +14,7 @@ inline constexpr uint32_t kShortestInterval = 16;
 inline constexpr uint32_t kLongestInterval = 256;
 /// A mark costs the GPU 2 us, which counts while the host runs ahead.
 inline constexpr uint64_t kGapForGpu = 4'000'000;
-/// It costs the host ten times that, since a step pushes the driver's code for it out of the
-/// caches. That counts while the GPU keeps up.
+/// It costs the host several times that, which counts while the GPU keeps up.
 inline constexpr uint64_t kGapForHost = 20'000'000;
 /// So many marks span the driver's queue, which makes the host's pace the GPU's.
 inline constexpr uint32_t kMarksInRound = 64;
