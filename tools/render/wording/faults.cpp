@@ -44,13 +44,14 @@ std::string crash_remedy(NativeCrash::Kind kind) {
     case InShim:
       return "the fault is in cuguard's own code: run without it, and send its makers this report.";
     case StackOverflow:
-      return "look in the stack below for endless recursion, or raise the stack's size (ulimit "
+      return "look in the report's stack for endless recursion, or raise the stack's size (ulimit "
              "-s).";
     case Abort:
-      return "read the job's stderr, where an abort prints its reason. The stack below shows who "
+      return "read the job's stderr, where an abort prints its reason. The report's stack shows "
+             "who "
              "called it.";
     case IllegalInstruction:
-      return "check that this module was built for this CPU; the stack below shows where it "
+      return "check that this module was built for this CPU; the report's stack shows where it "
              "stopped.";
     case Other:
       break;

@@ -42,7 +42,7 @@ Wording reason_opening(const Killed& e, const std::string& how, const std::strin
   switch (e.reason.kind) {
     case Cancelled:
       return {.summary = "cancelled" + end,
-              .remedy = "nothing, if you stopped it. The stack below shows what it was doing."};
+              .remedy = "nothing, if you stopped it. The report's stack shows what it was doing."};
     case Preempted:
       return {.summary = "preempted" + end,
               .remedy =
