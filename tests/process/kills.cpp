@@ -70,6 +70,7 @@ TEST_CASE("a job's handlers, ignored signals, waits for signals and children are
   Job job;
   const Command command = job.python(R"(
       import subprocess
+      threading.Thread().start()  # As the driver does. glibc then takes a signal of its own.
       signal.signal(signal.SIGHUP, signal.SIG_IGN)
       signal.signal(signal.SIGUSR1, lambda *_: print("early handler"))
       gpu.matmul()

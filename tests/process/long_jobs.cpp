@@ -89,7 +89,8 @@ TEST_CASE("a fault after a reset of the device has its own suspects") {
           gpu.launch(name)
           return function("cudaDeviceSynchronize")()
       fault("first_kernel")
-      call("cudaDeviceReset")
+      while function("cuDevicePrimaryCtxRelease_v2")(0) == 0: pass
+      call("cuDevicePrimaryCtxRetain", byref(c_void_p()), 0)
       raise RuntimeError(f"CUDA error {fault('second_kernel')}")
   )"));
   const Report report = job.report();

@@ -279,7 +279,7 @@ TEST_CASE("a failing call gets its whole stack when the table of stacks has turn
   job.set("CUGUARD_RECORD_SIZE", "1M").only_record();
   job.run(job.python(R"(
       plan, run = gpu.fft_plan(512, 1), function("cufftXtExec")
-      exec("run(plan, None, None, 1)\n" * 30000)
+      for first in range(0, 30000, 100): exec("\n" * first + "run(plan, None, None, 1)\n" * 100)
       def starve():
           gpu.matmul()  # here
       live = gpu.take_everything()

@@ -54,3 +54,13 @@ TEST_CASE("runs: two jobs of a preloaded batch script are two runs, and neither 
   CHECK_CONTAINS(report.text, "of 2 here");
   for (const Path& dump : job.dump_files()) CHECK_LACKS(dump.filename().string(), "rank");
 }
+
+TEST_CASE("runs: a launch that reuses an id is not explained by the earlier one's dump") {
+  Job job;
+  Command command = job.set("CUGUARD_RUN_ID", "pod").python("gpu.matmul(); raise KeyError");
+  command.insert(command.begin(), {"run", "--"});
+  CHECK_CONTAINS(job.tool(command).err, "[application-error]");
+  const Outcome second = job.tool({"run", "false"});
+  CHECK_LACKS(second.err, "[application-error]");
+  CHECK_CONTAINS(second.err, "no process was recorded");
+}

@@ -178,7 +178,7 @@ void on_threads(unsigned turn) {
 
 int main(int count, char** words) {
   arguments.assign(words + 2, words + count);
-  std::signal(SIGUSR1, [](int) { execute(), use(); });
+  std::signal(SIGWINCH, [](int) { execute(), use(); });
   const std::map<std::string, void (*)(unsigned)> kinds = {
       {"twins", [](unsigned turn) { (turn % 3 == 0 ? twin<1> : twin<2>)(execute); }},
       {"alloca",
@@ -188,7 +188,7 @@ int main(int count, char** words) {
       {"wide", [](unsigned turn) { (turn % 3 == 0 ? twin<1> : twin<2>)(below_wide_frame); }},
       {"orders", [](unsigned turn) { in_order(turn * 7, 15); }},
       {"signal",
-       [](unsigned turn) { (turn % 2 == 0 ? twin<1> : twin<2>)([] { std::raise(SIGUSR1); }); }},
+       [](unsigned turn) { (turn % 2 == 0 ? twin<1> : twin<2>)([] { std::raise(SIGWINCH); }); }},
       {"random", on_threads},
       {"dlclose", through_plugin},
       {"coroutine", [](unsigned) { in_coroutines(); }},
