@@ -85,8 +85,8 @@ TEST_CASE("a fault after a reset of the device has its own suspects") {
   job.run(job.python(R"(
       def fault(name):
           gpu.matmul()
-          function("sim_next_kernel_faults")(700, None, None)
           gpu.launch(name)
+          function("sim_fault")(700)
           return function("cudaDeviceSynchronize")()
       fault("first_kernel")
       while function("cuDevicePrimaryCtxRelease_v2")(0) == 0: pass

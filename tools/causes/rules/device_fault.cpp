@@ -91,7 +91,14 @@ CardHealth health_at_fault(const Case& c, const std::vector<Window>& windows, in
 std::optional<ProcessCandidate> device_fault(const Case& c) {
   if (!context_was_ruined(c)) return std::nullopt;
   const auto incidents = windows_of(c.record, format::WindowReason::Fault);
-  const std::vector<Window> windows = incidents.empty() ? std::vector<Window>() : incidents[0];
+  // A job that resets its device can fault again. Each fault has its own windows.
+  std::vector<Window> windows;
+  for (const std::vector<Window>& each : incidents) {
+    if (windows.empty() || c.failure == nullptr ||
+        each[0].note.incident <= c.failure->note.incident) {
+      windows = each;
+    }
+  }
   DeviceFault fault{.code = sticky_code(c),
                     .launches_blocked = c.process.variable("CUDA_LAUNCH_BLOCKING") == "1",
                     .assertions = assertions_of(c.record)};
