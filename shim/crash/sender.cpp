@@ -1,5 +1,7 @@
 #include "crash/sender.h"
 
+#include <utility>
+
 #include "base/lineage.h"
 #include "crash/signal_kinds.h"
 #include "cuguard/endings.h"

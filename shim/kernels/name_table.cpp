@@ -1,5 +1,7 @@
 #include "kernels/name_table.h"
 
+#include <utility>
+
 #include "kernels/held_launches.h"
 #include "kernels/launches.h"
 #include "record/journal.h"

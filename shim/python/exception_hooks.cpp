@@ -138,7 +138,7 @@ void chain_builtin(const char* module, const char* name, int flags, Builtin* hoo
   if (!function || *as<Word>(at(function.address(), kObjectType)) != api()->builtin_type) return;
   Method& method = **as<Method*>(at(function.address(), kMethodOfFunction));
   if (method.flags != flags || std::strcmp(method.name, name) != 0) return;
-  std::memcpy(&original, &method.run, sizeof original);
+  original = as<Builtin>(word(method.run));
   copy_safely(&method.run, word(&hook), sizeof hook);  // Nothing promises that it is writable.
 }
 

@@ -1,5 +1,7 @@
 #include "stacks/live_set.h"
 
+#include <utility>
+
 #include "cuguard/circumstances.h"
 #include "cuguard/launches.h"
 #include "cuguard/memory.h"

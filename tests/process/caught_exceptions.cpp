@@ -76,10 +76,10 @@ TEST_CASE("an exception is named when its handler aborts, kills the process, or 
                  "try: train()\nexcept Exception: os.kill(os.getpid(), signal.SIGKILL)",
                  "try: train()\nexcept Exception: train(False); sys.exit(1)",
                  "try: train()\nexcept Exception: sys.exit(1)\nfinally: train(False)",
-                 "for _ in range(3):\n  try: train()\n  except Exception: traceback.print_exc()\n"
-                 "sys.exit(1)",
-                 "thread = threading.Thread(target=train); thread.start(); thread.join()\n"
-                 "os.kill(os.getpid(), signal.SIGKILL)"})) {
+                 ("for _ in range(3):\n  try: train()\n  except Exception: traceback.print_exc()\n"
+                  "sys.exit(1)"),
+                 ("thread = threading.Thread(target=train); thread.start(); thread.join()\n"
+                  "os.kill(os.getpid(), signal.SIGKILL)")})) {
     CHECK(report.cause == "application-error");
     CHECK_CONTAINS(report.text, job.line_of("# here") + " in train");
   }
@@ -93,8 +93,8 @@ TEST_CASE("a handled exception is not blamed for an exit that has another reason
       "try: train()\nexcept Exception: pass\ntime.sleep(1.1); sys.exit(1)",
       "for _ in range(20):\n  try: train()\n  except Exception: pass\nsys.exit(1)",
       "try: import no_such_module\nexcept ImportError:\n  train(False)\n  sys.exit(1)",
-      "try:\n  try: train()\n  except Exception: sys.exit(2)\nexcept SystemExit: pass\n"
-      "train(False); sys.exit(1)",
+      ("try:\n  try: train()\n  except Exception: sys.exit(2)\nexcept SystemExit: pass\n"
+       "train(False); sys.exit(1)"),
       "def batches():\n  while True: yield train(False)\nfor _ in batches(): break\nsys.exit(1)"};
   Job job;
   const std::vector<Report> reports = reports_of(job, sources);

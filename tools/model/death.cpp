@@ -147,6 +147,26 @@ bool is_sticky(const Process& process, const Failure& failure) {
          (is_cuda(library) && cuguard::is_sticky(call.status));
 }
 
+namespace {
+
+/// Keeps the one that the death began with, and sets its onset.
+void choose_crash_or_exception(Death& death) {
+  if (death.crash) death.onset = death.crash->time;
+  if (death.exception != nullptr) {
+    const bool is_python = death.exception->note.language == format::Language::Python;
+    if (death.crash && death.crash->time + kWindDown < death.exception->time) {
+      death.exception = nullptr;
+      death.caught.reset();
+    } else {
+      death.onset = std::min(death.onset, death.exception->time);
+      // What crashes while Python shuts down after an exception is not the cause.
+      if (is_python) death.crash.reset();
+    }
+  }
+}
+
+}  // namespace
+
 std::optional<Death> find_death(Record& record, bool awaited) {
   const Process& process = record.process();
   Death death{.exception = find_exception(record),
@@ -165,18 +185,7 @@ std::optional<Death> find_death(Record& record, bool awaited) {
     return signal ? std::optional(Death{.termination = signal, .onset = signal->time})
                   : std::nullopt;
   }
-  if (death.crash) death.onset = death.crash->time;
-  if (death.exception != nullptr) {
-    const bool is_python = death.exception->note.language == format::Language::Python;
-    if (death.crash && death.crash->time + kWindDown < death.exception->time) {
-      death.exception = nullptr;
-      death.caught.reset();
-    } else {
-      death.onset = std::min(death.onset, death.exception->time);
-      // What crashes while Python shuts down after an exception is not the cause.
-      if (is_python) death.crash.reset();
-    }
-  }
+  choose_crash_or_exception(death);
   if (process.died()) death.termination = find_termination(record, death);
 
   death.end = death.onset;

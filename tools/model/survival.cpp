@@ -206,11 +206,12 @@ std::vector<Failure> episode_ending_with(Record& record, const Failure& last) {
 }
 
 /// While an exception travels up, clean-up code and other threads may fail too, and carry on.
-const Failure& raised_or_last(Record& record, const Death& death, const Failure& last) {
+const Failure* raised_or_last(Record& record, const Death& death, const Failure* last) {
+  if (last == nullptr) return nullptr;
   for (const Failure& each : record.process().failures | std::views::reverse) {
-    if (&each <= &last && each.note.severity == Severity::Error &&
+    if (&each <= last && each.note.severity == Severity::Error &&
         CausalLink(record, death, each).is_what_was_raised())
-      return each;
+      return &each;
   }
   return last;
 }
@@ -255,7 +256,7 @@ std::vector<Failure> unsurvived_failures(Record& record, const Death& death, boo
                       launched_after(record, first_sticky->time + kQueueDrain)))) {
     return {*first_sticky};
   }
-  if (last_failure != nullptr) last_failure = &raised_or_last(record, death, *last_failure);
+  last_failure = raised_or_last(record, death, last_failure);
   const auto denial_was_fatal = [&] {
     return last_denial != nullptr && CausalLink(record, death, *last_denial).denial_was_fatal();
   };

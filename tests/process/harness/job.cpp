@@ -5,6 +5,8 @@
 #include <iterator>
 #include <sstream>
 
+#include "unit/catch.h"
+
 namespace cuguard::test {
 namespace {
 

@@ -182,37 +182,44 @@ TEST_CASE("runs: a launch with a used id is not explained by the one before it")
   CHECK(processes[0].header.pid == 21);
 }
 
+namespace {
+
+/// Three attempts of a job on one to three nodes.
+void add_elastic_job(Job& dumps, int job, size_t& attempts, std::mt19937& random) {
+  const int nodes = 1 + static_cast<int>(random() % 3);
+  const unsigned nccl = random() % 3;    // None, an id for each attempt, or a fixed one.
+  const unsigned naming = random() % 3;  // No run id, one for each node, or one for the job.
+  std::vector<unsigned> restarts(nodes);
+  for (int attempt = 0; attempt < 3; ++attempt, ++attempts) {
+    for (int node = 0; node < nodes; ++node) {
+      const std::string host = "n" + std::to_string(3 * job + node);
+      Settings variables = {{"MASTER_ADDR", nodes == 1 ? "localhost" : std::to_string(job)},
+                            {"LOCAL_WORLD_SIZE", "2"},
+                            {"TORCHELASTIC_RESTART_COUNT", std::to_string(restarts[node])}};
+      restarts[node] += random() % 2;
+      if (naming > 0) variables["CUGUARD_RUN_ID"] = naming == 1 ? host : std::to_string(job);
+      for (int local = 0; local < 2; ++local) {
+        const int rank = 2 * ((node + attempt) % nodes) + local;
+        const double start = 20 * attempt + static_cast<double>(random() % 100) / 10;
+        auto process = launched(1000 * (attempts + 1) + rank, host, start, 20 * attempt + 15,
+                                "5 python", variables);
+        dumps.push_back(as_torch_rank(std::move(process), rank, 2 * nodes));
+        if (nccl > 0) dumps.back().join(nccl == 1 ? 100 + attempts : 1 + job, rank, 2 * nodes);
+        dumps.back().exit(1);
+      }
+    }
+  }
+}
+
+}  // namespace
+
 TEST_CASE("runs: random elastic jobs that share a folder are told apart, attempt by attempt") {
   for (unsigned seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
     Job dumps;
     size_t attempts = 0;
-    for (int job = 0; job < 3; ++job) {
-      const int nodes = 1 + static_cast<int>(random() % 3);
-      const unsigned nccl = random() % 3;    // None, an id for each attempt, or a fixed one.
-      const unsigned naming = random() % 3;  // No run id, one for each node, or one for the job.
-      std::vector<unsigned> restarts(nodes);
-      for (int attempt = 0; attempt < 3; ++attempt, ++attempts) {
-        for (int node = 0; node < nodes; ++node) {
-          const std::string host = "n" + std::to_string(3 * job + node);
-          Settings variables = {{"MASTER_ADDR", nodes == 1 ? "localhost" : std::to_string(job)},
-                                {"LOCAL_WORLD_SIZE", "2"},
-                                {"TORCHELASTIC_RESTART_COUNT", std::to_string(restarts[node])}};
-          restarts[node] += random() % 2;
-          if (naming > 0) variables["CUGUARD_RUN_ID"] = naming == 1 ? host : std::to_string(job);
-          for (int local = 0; local < 2; ++local) {
-            const int rank = 2 * ((node + attempt) % nodes) + local;
-            const double start = 20 * attempt + static_cast<double>(random() % 100) / 10;
-            auto process = launched(1000 * (attempts + 1) + rank, host, start, 20 * attempt + 15,
-                                    "5 python", variables);
-            dumps.push_back(as_torch_rank(std::move(process), rank, 2 * nodes));
-            if (nccl > 0) dumps.back().join(nccl == 1 ? 100 + attempts : 1 + job, rank, 2 * nodes);
-            dumps.back().exit(1);
-          }
-        }
-      }
-    }
+    for (int job = 0; job < 3; ++job) add_elastic_job(dumps, job, attempts, random);
     std::ranges::shuffle(dumps, random);
     std::vector<Process> processes = processes_of(dumps);
     const std::vector<Run> runs = group_runs(processes);
