@@ -15,16 +15,6 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# With this, clang-tidy only parses, which is enough to find names that clash.
-PARSE_ONLY = ["--checks=-*,misc-unused-alias-decls"]
-# The build joins the other folders itself, so they have no such names.
-COMPILED_APART = (
-    "shim/",
-    "tests/sim/",
-    "tests/bench/",
-    "tests/process/children/",
-    "tests/process/stacks/",
-)
 # What such a file does to its includes would not happen if another had included them first.
 SETS_UP_INCLUDES = re.compile(r"^#\s*(define|undef)\b.*^#\s*include", re.MULTILINE | re.DOTALL)
 USING = re.compile(r"^\s*(?:using [\w:]*::|namespace )(\w+)(?:;| =)", re.MULTILINE)
@@ -35,13 +25,13 @@ class Tidy:
         self.command = [program, "--quiet", "--config-file=.clang-tidy"]
         self.flags = [*flags, "-ferror-limit=0"]
 
-    def run(self, file: Path, folder: Path, options: list[str]) -> str:
+    def run(self, file: Path, folder: Path) -> str:
         """The findings, which are empty only for a clean file."""
-        command = [*self.command, *options, str(file), "--", *self.flags, f"-iquote{folder}"]
+        command = [*self.command, str(file), "--", *self.flags, f"-iquote{folder}"]
         done = subprocess.run(command, capture_output=True, text=True)
         return f"{done.stdout}{done.stderr}{file} is not clean\n" if done.returncode else ""
 
-    def suspects(self, files: list[Path], options: list[str]) -> list[Path]:
+    def suspects(self, files: list[Path]) -> list[Path]:
         """The files that may be why the joined text is not clean."""
         # Text rather than #include, since some checks look only at the main file. An #undef makes
         # the check for duplicate includes start afresh.
@@ -50,16 +40,15 @@ class Tidy:
         with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
             joined.write("".join(texts))
             joined.flush()
-            findings = self.run(Path(joined.name), files[0].parent, options)
+            findings = self.run(Path(joined.name), files[0].parent)
         lines = re.findall(rf"^{re.escape(joined.name)}:(\d+):\d+: error", findings, re.MULTILINE)
         named = sorted({owners[int(line) - 1] for line in lines})
         return named or (files if findings else [])
 
     def check(self, files: list[Path]) -> str:
         if len(files) == 1:
-            return self.run(files[0], files[0].parent, [])
-        may_clash = str(files[0]).startswith(COMPILED_APART)
-        suspects = (may_clash and self.suspects(files, PARSE_ONLY)) or self.suspects(files, [])
+            return self.run(files[0], files[0].parent)
+        suspects = self.suspects(files)
         if not suspects:
             return ""
         if suspects == files:

@@ -10,7 +10,7 @@ is_expected() {
 
 run_case() {
   local binary=${1%%$'\t'*} name=${1#*$'\t'} start=$SECONDS output reason
-  output=$(timeout -k 5 "${TEST_LIMIT:-300}" "$binary" --case "$name" 2>&1 </dev/null)
+  output=$(set -o pipefail; timeout -k 5 "${TEST_LIMIT:-300}" "$binary" --case "$name" 2>&1 </dev/null | tr -d '\0')
   case $? in
     0) echo passed >>"$TALLY" ;;
     77)

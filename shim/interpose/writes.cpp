@@ -20,7 +20,7 @@ namespace {
 constexpr size_t kLongestStack = 2000;
 
 /// Found when the shim loads, since dlsym must not be called in a signal handler.
-struct Real {
+struct RealWrites {
   decltype(&write) plain;
   decltype(&writev) gathered;
   decltype(&pwrite) placed;
@@ -28,7 +28,7 @@ struct Real {
   decltype(&fwrite) buffered;
 };
 
-constinit Real real{};
+constinit RealWrites libc{};
 
 /// Any thread, under the mutex; one that finds it taken notes nothing.
 struct LastError {
@@ -43,11 +43,11 @@ PER_PROCESS LastError last{};
 
 __attribute__((constructor)) void find_real_writes() {
   const KeptErrno kept;
-  next_function(real.plain, "write");
-  next_function(real.gathered, "writev");
-  next_function(real.placed, "pwrite");
-  next_function(real.sync, "fsync");
-  next_function(real.buffered, "fwrite");
+  next_function(libc.plain, "write");
+  next_function(libc.gathered, "writev");
+  next_function(libc.placed, "pwrite");
+  next_function(libc.sync, "fsync");
+  next_function(libc.buffered, "fwrite");
 }
 
 __attribute__((noinline)) void note_error(int descriptor) {
@@ -87,15 +87,15 @@ Result checked(int descriptor, Result result) {
 }  // namespace
 
 CUGUARD_EXPORT ssize_t write(int descriptor, const void* data, size_t size) {
-  return checked(descriptor, next_function(real.plain, "write")(descriptor, data, size));
+  return checked(descriptor, next_function(libc.plain, "write")(descriptor, data, size));
 }
 
 CUGUARD_EXPORT ssize_t writev(int descriptor, const iovec* pieces, int count) {
-  return checked(descriptor, next_function(real.gathered, "writev")(descriptor, pieces, count));
+  return checked(descriptor, next_function(libc.gathered, "writev")(descriptor, pieces, count));
 }
 
 CUGUARD_EXPORT ssize_t pwrite(int descriptor, const void* data, size_t size, off_t offset) {
-  return checked(descriptor, next_function(real.placed, "pwrite")(descriptor, data, size, offset));
+  return checked(descriptor, next_function(libc.placed, "pwrite")(descriptor, data, size, offset));
 }
 
 CUGUARD_EXPORT ssize_t pwrite64(int descriptor, const void* data, size_t size, off64_t offset) {
@@ -103,11 +103,11 @@ CUGUARD_EXPORT ssize_t pwrite64(int descriptor, const void* data, size_t size, o
 }
 
 CUGUARD_EXPORT int fsync(int descriptor) {
-  return checked(descriptor, next_function(real.sync, "fsync")(descriptor));
+  return checked(descriptor, next_function(libc.sync, "fsync")(descriptor));
 }
 
 CUGUARD_EXPORT size_t fwrite(const void* data, size_t size, size_t count, FILE* stream) {
-  const size_t written = next_function(real.buffered, "fwrite")(data, size, count, stream);
+  const size_t written = next_function(libc.buffered, "fwrite")(data, size, count, stream);
   if (written < count && size != 0) [[unlikely]] {
     const KeptErrno kept;
     if (const int descriptor = fileno_unlocked(stream); descriptor >= 0) note_error(descriptor);

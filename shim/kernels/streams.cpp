@@ -24,7 +24,7 @@ struct Streams {
   std::array<Stream, kMaxStreams> all;
 };
 
-PER_PROCESS Streams table{};
+PER_PROCESS Streams stream_table{};
 
 uint32_t* pin_page() {
   const driver::Api& api = driver::api();
@@ -41,10 +41,10 @@ uint32_t* pin_page() {
 }
 
 uint32_t* page_for(driver::Place place) {
-  auto* page = std::ranges::find(table.pages, place.context, &MarkPage::context);
-  if (page != table.pages.end()) return page->words;
-  page = std::ranges::find(table.pages, nullptr, &MarkPage::context);
-  if (page == table.pages.end()) return nullptr;
+  auto* page = std::ranges::find(stream_table.pages, place.context, &MarkPage::context);
+  if (page != stream_table.pages.end()) return page->words;
+  page = std::ranges::find(stream_table.pages, nullptr, &MarkPage::context);
+  if (page == stream_table.pages.end()) return nullptr;
   int can_pin = 0;
   driver::api().device_attribute(
       &can_pin, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, place.device);
@@ -57,12 +57,13 @@ Stream* take_entry() {
   for (Stream& stream : streams()) {
     if (load(stream.key) == 0 && !read_mark(stream) && !load(stream.is_launching)) return &stream;
   }
-  return table.used < table.all.size() ? &table.all[table.used] : nullptr;
+  return stream_table.used < stream_table.all.size() ? &stream_table.all[stream_table.used]
+                                                     : nullptr;
 }
 
 }  // namespace
 
-std::span<Stream> streams() { return {table.all.data(), load(table.used)}; }
+std::span<Stream> streams() { return {stream_table.all.data(), load(stream_table.used)}; }
 
 Stream* search_streams(Word key) {
   for (Stream& stream : streams()) {
@@ -74,7 +75,7 @@ Stream* search_streams(Word key) {
 Stream* add_stream(CUstream handle, Word key) {
   const driver::Place place = driver::current_place();
   // Pinning may wait for the GPU. The launch then goes unrecorded, rather than wait too.
-  const TimedLock lock(table.adding, kSecond);
+  const TimedLock lock(stream_table.adding, kSecond);
   if (key == 0 || place.device == format::kNoDevice || !lock) return nullptr;
   if (Stream* known = search_streams(key)) return known;
   Stream* stream = take_entry();
@@ -86,11 +87,12 @@ Stream* add_stream(CUstream handle, Word key) {
   if (word(handle) > word(CU_STREAM_PER_THREAD)) driver::api().stream_context(handle, &context);
   const KernelMarks marks = process.settings.kernels;
   const bool wants_marks =
-      marks != KernelMarks::Off && !table.launches_block && context == place.context;
+      marks != KernelMarks::Off && !stream_table.launches_block && context == place.context;
   uint32_t* page = wants_marks ? page_for(place) : nullptr;
-  const bool is_exact = table.launches_block || (page != nullptr && marks == KernelMarks::Exact);
+  const bool is_exact =
+      stream_table.launches_block || (page != nullptr && marks == KernelMarks::Exact);
 
-  const auto index = static_cast<size_t>(stream - table.all.data());
+  const auto index = static_cast<size_t>(stream - stream_table.all.data());
   const uint64_t launched = load(stream->launched);
   store(stream->mark, nullptr);
   store(stream->finished, launched);
@@ -102,7 +104,7 @@ Stream* add_stream(CUstream handle, Word key) {
   stream->has_failed = false;
   stream->marks = 0;
   stream->round_start = 0;
-  stream->is_blocking = table.launches_block;
+  stream->is_blocking = stream_table.launches_block;
   stream->interval = is_exact ? 1 : kShortestInterval;
   stream->flags = is_exact ? format::kExactMarks : page == nullptr ? format::kUnmarked : 0U;
   if (page != nullptr) {
@@ -111,7 +113,7 @@ Stream* add_stream(CUstream handle, Word key) {
     store(stream->mark, &mark);
   }
   store(stream->key, key);
-  raise_to(table.used, static_cast<uint32_t>(index + 1));
+  raise_to(stream_table.used, static_cast<uint32_t>(index + 1));
   listen_for_errors(place.device);
   return last_stream = stream;
 }
@@ -157,8 +159,8 @@ format::Stream describe(const Stream& stream) {
 }
 
 void note_launch_mode() {
-  if (table.has_launch_mode.first())
-    table.launches_block = environment_value("CUDA_LAUNCH_BLOCKING") == "1";
+  if (stream_table.has_launch_mode.first())
+    stream_table.launches_block = environment_value("CUDA_LAUNCH_BLOCKING") == "1";
 }
 
 void end_stream(CUstream handle) {
@@ -175,7 +177,7 @@ void end_stream(CUstream handle) {
 }
 
 void end_streams_in(CUcontext context) {
-  const Lock lock(table.adding);
+  const Lock lock(stream_table.adding);
   for (Stream& stream : streams()) {
     if (stream.context != context) continue;
     std::atomic_ref(stream.flags).fetch_or(format::kDestroyed);
@@ -183,21 +185,21 @@ void end_streams_in(CUcontext context) {
     store(stream.mark, nullptr);
     raise_to(stream.finished, load(stream.launched));
   }
-  for (MarkPage& page : table.pages) {
+  for (MarkPage& page : stream_table.pages) {
     if (page.context == context) page = {};
   }
 }
 
 ContextSynchronisation::ContextSynchronisation(CUcontext context) : count_(streams().size()) {
   for (size_t index = 0; index < count_; ++index) {
-    const Stream& stream = table.all[index];
+    const Stream& stream = stream_table.all[index];
     launched_[index] = stream.context == context ? Synchronisation::settled_count(stream) : 0;
   }
 }
 
 void ContextSynchronisation::succeed() const {
   for (size_t index = 0; index < count_; ++index)
-    raise_to(table.all[index].finished, launched_[index]);
+    raise_to(stream_table.all[index].finished, launched_[index]);
 }
 
 }  // namespace cuguard::kernels

@@ -7,7 +7,7 @@ namespace cuguard::rescue {
 namespace {
 
 /// The flush that follows would wait as long, so this is lost only when the work does not finish.
-constexpr uint64_t kPatience = 2 * kSecond;
+constexpr uint64_t kLongPatience = 2 * kSecond;
 /// For a while after that has happened, as a pipeline meets the same again and again.
 constexpr uint64_t kShortPatience = 20 * kMillisecond;
 constexpr uint64_t kWaryFor = 10 * kSecond;
@@ -28,7 +28,7 @@ bool gpu_drains(CUcontext context) {
                      : ranks::any_collective_runs();
   };
   const uint64_t start = monotonic_now();
-  const uint64_t patience = start < load(wary_until) ? kShortPatience : kPatience;
+  const uint64_t patience = start < load(wary_until) ? kShortPatience : kLongPatience;
   bool is_drained = !is_busy();
   for (uint64_t waited = 0; !is_drained && waited < patience; waited = monotonic_now() - start) {
     sleep_for(std::max(waited / 64, 10 * kMicrosecond));

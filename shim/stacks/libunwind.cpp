@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kName = "libunwind.so.8";
 
-struct Library {
+struct Libunwind {
   decltype(&unw_backtrace) backtrace;
   decltype(&unw_flush_cache) flush_cache;
   unw_addr_space_t address_space;
@@ -22,7 +22,7 @@ struct Library {
 
 // Written once, by the thread that opens the record.
 // A forked child does without: libunwind takes the loader's lock, which the child may never get.
-PER_PROCESS Library library{};
+PER_PROCESS Libunwind libunwind{};
 
 // libunwind's own check of an address writes it to a pipe that it keeps open. After the job has
 // closed that descriptor and opened another, the write would land in the job's file.
@@ -56,36 +56,36 @@ void load_libunwind() {
   auto* space = static_cast<unw_addr_space_t*>(
       handle != nullptr ? find_symbol(handle, CUGUARD_QUOTE_VALUE(unw_local_addr_space)) : nullptr);
   if (space == nullptr || !find_function(backtrace, handle, "unw_backtrace") ||
-      !find_function(library.flush_cache, handle, CUGUARD_QUOTE_VALUE(unw_flush_cache))) {
+      !find_function(libunwind.flush_cache, handle, CUGUARD_QUOTE_VALUE(unw_flush_cache))) {
     record::note_lack("libunwind",
                       "libunwind.so.8 is neither beside the shim nor installed, so native stacks "
                       "end at the first frame without an unwind table");
     return;
   }
-  library.address_space = *space;
-  store(library.backtrace, backtrace);
+  libunwind.address_space = *space;
+  store(libunwind.backtrace, backtrace);
 }
 
-bool has_libunwind() { return load(library.backtrace) != nullptr; }
+bool has_libunwind() { return load(libunwind.backtrace) != nullptr; }
 
 std::span<Word> libunwind_backtrace(Word first, std::span<Word> buffer) {
   if (!has_libunwind()) return {};
   // Not at load time, since this initialises libunwind, which opens its pipe.
-  if (!load(library.is_patched)) {
+  if (!load(libunwind.is_patched)) {
     auto* accessors_of = reinterpret_cast<decltype(&unw_get_accessors)>(
-        find_beside(word(library.backtrace), CUGUARD_QUOTE_VALUE(unw_get_accessors)));
+        find_beside(word(libunwind.backtrace), CUGUARD_QUOTE_VALUE(unw_get_accessors)));
     if (accessors_of == nullptr) return {};
-    accessors_of(library.address_space)->access_mem = access_memory;
-    store(library.is_patched, true);
+    accessors_of(libunwind.address_space)->access_mem = access_memory;
+    store(libunwind.is_patched, true);
   }
   const int count =
-      library.backtrace(as<void*>(word(buffer.data())), static_cast<int>(buffer.size()));
+      libunwind.backtrace(as<void*>(word(buffer.data())), static_cast<int>(buffer.size()));
   const std::span<Word> all = buffer.first(static_cast<size_t>(std::max(count, 0)));
   return {std::ranges::find(all, first), all.end()};
 }
 
 void flush_libunwind() {
-  if (has_libunwind()) library.flush_cache(library.address_space, 0, 0);
+  if (has_libunwind()) libunwind.flush_cache(libunwind.address_space, 0, 0);
 }
 
 }  // namespace cuguard::stacks

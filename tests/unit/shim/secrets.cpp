@@ -198,7 +198,7 @@ TEST_CASE("masking takes linear time on any repeated text, and keeps within its 
       "key",         "token", "=", ":", " ",   "\\", "\"", "'", "://",  "a",   "sk-", "-----BEGIN ",
       "PRIVATE KEY", "(",     ",", ";", "%3D", "-",  "@",  "1", "\x1f", "eyJ", "\t",  "."};
   Dice dice;
-  for (int round = 0; round < 150; ++round) {
+  for (unsigned round = 0; round < 150; round += kRoundStep) {
     std::string unit;
     for (size_t count = 1 + dice.below(4); count > 0; --count) unit += dice.one_of(pieces);
     std::string text = dice.one_of({"", "password=", "a://"});

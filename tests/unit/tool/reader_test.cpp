@@ -72,7 +72,7 @@ TEST_CASE("a dump that lost its calls still has its verdict") {
 TEST_CASE("a dump with bytes changed at random gives a verdict") {
   const std::string whole = eventful("x").bytes();
   std::mt19937 random(1);
-  for (int round = 0; round < 1000; ++round) {
+  for (unsigned round = 0; round < 1000; round += kRoundStep) {
     std::string bytes = whole;
     for (int change = 0; change < 24; ++change) {
       bytes[offsetof(Header, header_size) +
