@@ -43,6 +43,8 @@ extern "C" void cuguard_record_exit(int status) {
   status = static_cast<int>(static_cast<unsigned>(status) & 0xffU);
   record_exit_from_handler(status);
   if (yield_to_death()) return;
+  // First, since a pool's SIGTERM may cut the rest short.
+  if (status == 0 && record::is_open()) report_done();
   if (status == 0 || !record::is_open()) settle_for_workers(status != 0);
   if (!record::is_open() || !exiting.first()) return;
   set_ending(Ending::Exited, status);

@@ -1,9 +1,9 @@
 #include "crash/last_line.h"
 
 #include "base/deadline.h"
-#include "base/lineage.h"
 #include "base/log.h"
 #include "base/word_map.h"
+#include "crash/launcher.h"
 #include "crash/summary.h"
 #include "python/interpreter.h"
 #include "record/record.h"
@@ -13,11 +13,11 @@ namespace cuguard::crash {
 namespace {
 
 constexpr uint64_t kLongestTelling = kSecond;
+constexpr uint64_t kLongestOpening = 2 * kSecond;
+constexpr std::string_view kMarkName = "/.told-";
 
 /// A forked child starts afresh.
 struct Launch {
-  ProcessStat launcher;  ///< Set with the record. Its pid is 0 when there is none.
-  bool is_under_run;     ///< For a launcher between them that does not pass its environment on.
   bool has_forked;
   Once settled;
   Path mark;  ///< For whoever won `settled`.
@@ -25,22 +25,20 @@ struct Launch {
 
 PER_PROCESS Launch launch{};
 
-bool is_wanted() {
-  return logs(LogLevel::Error) && !launch.is_under_run && environment_value("_CUGUARD_RUN").empty();
-}
-
-bool has_peers() {
+bool is_one_of_ranks() {
   for (const char* name :
        {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (parse_number(environment_value(name)) > 1) return true;
   }
-  return !environment_value("CUGUARD_RUN_ID").empty();
+  return false;
 }
+
+bool has_peers() { return is_one_of_ranks() || !environment_value("CUGUARD_RUN_ID").empty(); }
 
 /// Equal in all the processes of a job.
 uint64_t job_key() {
   if (!has_peers()) {
-    const ProcessStat top = launch.launcher.pid != 0 ? launch.launcher : read_stat(0);
+    const ProcessStat top = launcher().pid != 0 ? launcher() : read_stat(0);
     return hash_bytes(host_name().view(), mix(top.pid, top.start_ticks));
   }
   uint64_t key = 0;
@@ -51,39 +49,21 @@ uint64_t job_key() {
   return key;
 }
 
-/// The file in which a worker leaves its launcher the path of the job's mark.
-Path handover_path(const ProcessStat& launcher) {
-  const Text<1024> folder = initial_variable(launcher.pid, "TMPDIR=");
-  return Path() << (folder.view().starts_with('/') ? folder.view() : "/tmp") << "/cuguard-"
-                << sys(SYS_geteuid) << "-for-" << launcher.pid << '-' << launcher.start_ticks;
-}
-
-bool hand_over(uint32_t sender) {
-  if (launch.launcher.pid == 0) return false;
-  const ProcessStat launcher = read_stat(launch.launcher.pid);
-  if (launcher.has_ended || launcher.start_ticks != launch.launcher.start_ticks) return false;
-  // What a stranger sends may end the launcher too, and one without a record dies unnoticed.
-  bool is_from_the_job = sender == 0 || sender == process.pid;
-  for_each_ancestor([&](const ProcessStat& stat) {
-    is_from_the_job |= stat.pid == sender;
-    return stat.pid != launcher.pid;
-  });
-  if (!is_from_the_job) return false;
-  const File file(handover_path(launcher).c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600);
-  return file ? file.write_at(launch.mark.c_str(), launch.mark.size(), 0) == 0
-              : file.error() == EEXIST;
-}
-
-bool take_over() {
-  const Path path = handover_path(read_stat(0));
-  const auto status = file_status(path.c_str());
-  if (!status || !S_ISREG(status->st_mode) || status->st_uid != sys(SYS_geteuid)) return false;
-  std::array<char, sizeof(Path)> buffer;
-  const std::string_view mark = read_file(path.c_str(), buffer);
-  sys(SYS_unlinkat, AT_FDCWD, path.c_str(), 0);
-  if (!mark.starts_with('/')) return false;
-  launch.mark.cut() << mark;
+/// False for a process that left no dump of GPU work in the dump folder.
+bool choose_own_mark() {
+  const std::string_view dump = record::dump_path();
+  if (!record::has_flag(format::kUsedCuda) || dump.empty() || record::dump_is_stranded())
+    return false;
+  launch.mark.cut() << std::string_view(dump.data(), dump.rfind('/')) << kMarkName
+                    << Hex{job_key() | uint64_t{1} << 63U};
   return true;
+}
+
+/// A launcher may have given its workers another folder.
+bool shares_folder_with_workers() {
+  Path folder;
+  return expand_path(process.settings.directory, folder) &&
+         launch.mark.view().starts_with((folder << kMarkName).view());
 }
 
 /// A mark that is older than this process is of an earlier launch with the same variables.
@@ -106,7 +86,7 @@ bool is_first_to_tell(bool others_may_follow) {
 }
 
 void tell(bool others_may_follow) {
-  if (!is_first_to_tell(others_may_follow)) return;
+  if (!logs(LogLevel::Error) || is_under_run() || !is_first_to_tell(others_may_follow)) return;
   Message message;
   append_report_command(launch.mark.view(), message << "to see why the job failed, run: ");
   log_safely(LogLevel::Error, message.view());
@@ -114,42 +94,34 @@ void tell(bool others_may_follow) {
 
 }  // namespace
 
-void find_launcher() {
-  if (!is_wanted()) return;
-  for_each_ancestor([](const ProcessStat& stat) {
-    launch.is_under_run = stat.name.view() == "cuguard";
-    return !launch.is_under_run;
-  });
-  const Text<256> own = program_of(0);
-  // A shell, and whatever started it, may be a session that runs many jobs.
-  for_each_ancestor([&own](const ProcessStat& stat) {
-    const Text<256> program = program_of(stat.pid);
-    if (is_shell(program.view()) || !is_preloaded(stat.pid)) return false;
-    if (program.view().starts_with("python") || (process.forked && program.view() == own.view()))
-      launch.launcher = stat;
-    return true;
-  });
-}
-
 void note_fork() { store(launch.has_forked, true); }
 
 void print_last_line(uint32_t sender) {
-  if (!is_wanted() || !launch.settled.first()) return;
-  if (take_over()) return tell(true);
-  const std::string_view dump = record::dump_path();
-  if (!record::has_flag(format::kUsedCuda) || dump.empty() || record::dump_is_stranded()) return;
-  launch.mark << std::string_view(dump.data(), dump.rfind('/')) << "/.told-"
-              << Hex{job_key() | uint64_t{1} << 63U};
+  if (!launch.settled.first()) return;
+  if (take_over(launch.mark) == Parting::Failed) return tell(true);
+  if (!choose_own_mark()) return;
+  // A pool ends its workers with a signal. A launcher does that to ranks only after a failure.
+  const bool is_dismissed = sender != 0 && sender != process.pid && !is_one_of_ranks();
   // Ray ends healthy workers with status 1 too, and their driver may be on another host.
-  if (!hand_over(sender) && environment_value("RAY_RAYLET_PID").empty())
-    tell(has_peers() || launch.launcher.pid != 0);
+  if (!hand_over(is_dismissed ? Parting::Done : Parting::Failed, launch.mark.view(), sender) &&
+      environment_value("RAY_RAYLET_PID").empty())
+    tell(has_peers() || launcher().pid != 0);
+}
+
+void report_done() {
+  if (launcher().pid == 0 || !choose_own_mark()) return;
+  run_with_deadline([](void*) { hand_over(Parting::Done, launch.mark.view(), 0); }, nullptr,
+                    kLongestTelling);
 }
 
 void settle_for_workers(bool has_failed) {
   const bool may_have_workers = load(launch.has_forked) || !python::interpreter.version.empty();
-  if (!may_have_workers || !is_wanted() || !launch.settled.first()) return;
-  if (take_over() && has_failed)
-    run_with_deadline([](void*) { tell(true); }, nullptr, kLongestTelling);
+  if (!may_have_workers || !launch.settled.first()) return;
+  const std::optional<Parting> parting = take_over(launch.mark);
+  if (!parting || !has_failed) return;
+  if (parting == Parting::Done && shares_folder_with_workers())
+    run_with_deadline([](void*) { record::open(); }, nullptr, kLongestOpening);
+  run_with_deadline([](void*) { tell(true); }, nullptr, kLongestTelling);
 }
 
 }  // namespace cuguard::crash

@@ -9,14 +9,15 @@
 
 namespace cuguard::crash {
 
-/// When the record is made: by the end, the launcher may have gone.
-void find_launcher();
-
 /// For a process that ends with a record, and not well. `sender` is of the signal that ended it, or
 /// 0. It can wait on a file server.
 void print_last_line(uint32_t sender);
 
-/// For any other process that exits: it may be a launcher.
+/// For one that exits 0 with a record.
+void report_done();
+
+/// For one that exits 0, or has no record: it may be a launcher. If it has failed and no worker
+/// has, it gets a record, without which the run would read as healthy.
 void settle_for_workers(bool has_failed);
 
 /// The process has forked, so it may be a launcher although it is not Python.

@@ -7,6 +7,7 @@
 #include "crash/ending.h"
 #include "crash/handler.h"
 #include "crash/last_line.h"
+#include "crash/launcher.h"
 #include "crash/sender.h"
 #include "crash/signal_stacks.h"
 #include "driver/nvml_thread.h"

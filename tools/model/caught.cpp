@@ -6,6 +6,7 @@
 #include "model/death.h"
 #include "model/frames.h"
 #include "model/keywords.h"
+#include "model/workers.h"
 #include "reader/printable.h"
 
 namespace cuguard::tool {
@@ -110,6 +111,30 @@ bool is_in_passing(const Caught& caught) {
   return caught.note.sighting == Sighting::Dropped || caught.note.sighting == Sighting::Formatted;
 }
 
+/// A pool's worker sends a task's exception to its parent, and goes on with other tasks.
+std::optional<Caught> ended_the_parent(const Process& process, const std::vector<Caught>& all) {
+  const Process* parent = process.parent;
+  if (parent == nullptr || parent->state != State::Exited || parent->header.ending_value != 1)
+    return std::nullopt;
+  const Exception* raised = parent->exceptions.empty() ? nullptr : &parent->exceptions.back();
+  // One that has used CUDA would have recorded the exception.
+  if (raised == nullptr && parent->has_flag(format::kUsedCuda)) return std::nullopt;
+  const double end = parent->shared_time(parent->last_alive) - process.shared_time(0);
+  for (Caught caught : all) {
+    const Exception& sent = caught.exception;
+    if (caught.catcher() == nullptr || !runs_a_pool(*caught.catcher())) continue;
+    const bool fits = raised != nullptr
+                          ? raised->type.ends_with(sent.type) &&
+                                raised->message.find(sent.message) != std::string::npos
+                          : caught.note.repeats == 0 && end - sent.time < kAfterCleaningUp;
+    if (!fits) continue;
+    caught.is_inferred = raised == nullptr;
+    caught.ended_parent = true;
+    return caught;
+  }
+  return std::nullopt;
+}
+
 /// Those since the last GPU work, the most telling first: the clean-up has exceptions of its own.
 std::vector<Caught> since_last_work(Record& record, const std::vector<Caught>& all) {
   constexpr size_t kMost = 16;
@@ -156,7 +181,17 @@ std::optional<Caught> fatal_caught(Record& record) {
     if (ended_a_hosted_task(record.process(), caught) || exit_followed(record, caught, exit_time))
       return caught;
   }
-  return std::nullopt;
+  return ended_the_parent(record.process(), all);
+}
+
+std::optional<Caught> ended_its_thread(Record& record) {
+  const std::vector<Caught> all = caught_exceptions(record);
+  const auto last = std::find_if(all.rbegin(), all.rend(), [](const Caught& each) {
+    const PythonFrame* catcher = each.catcher();
+    return catcher != nullptr && catcher->function == "_bootstrap_inner" &&
+           catcher->file.ends_with("/threading.py");
+  });
+  return last != all.rend() ? std::optional(*last) : std::nullopt;
 }
 
 std::optional<Caught> caught_at_end_of_work(Record& record) {

@@ -9,7 +9,8 @@ namespace cuguard::tool {
 struct Caught {
   format::CaughtNote note{};
   Exception exception;
-  bool is_inferred = false;  ///< Only the order of events ties it to the end.
+  bool is_inferred = false;   ///< Only the order of events ties it to the end.
+  bool ended_parent = false;  ///< A pool sent it to the parent.
 
   /// Null when the traceback is missing.
   const PythonFrame* catcher() const {
@@ -20,8 +21,12 @@ struct Caught {
 /// Oldest first. The shim keeps the last ones.
 std::vector<Caught> caught_exceptions(Record& record);
 
-/// The one that led to the exit, or that ended the work of a process which lives on to serve more.
+/// The one that led to its exit or its parent's, or that ended the work of a process which lives on
+/// to serve more.
 std::optional<Caught> fatal_caught(Record& record);
+
+/// The last that a Python thread died of.
+std::optional<Caught> ended_its_thread(Record& record);
 
 /// The last that came out of the GPU work and was printed, if the process has done none since.
 std::optional<Caught> caught_at_end_of_work(Record& record);

@@ -109,12 +109,13 @@ bool is_work(FunctionKind kind) {
   return std::ranges::count(kWork, kind) > 0;
 }
 
-bool worked_after(Record& record, double time, uint32_t thread) {
+bool worked_after(Record& record, double time, uint32_t thread, double until) {
   const Process& process = record.process();
   bool worked = false;
   record.each_call([&](const Call& call) {
     if (worked || call.state != format::CallState::Returned || call.status != 0) return;
     if (seconds(call.time) <= time + (call.thread == thread ? 0 : kTimeToStop)) return;
+    if (seconds(call.time) > until) return;
     worked = is_work(process.function(call.function).note.kind);
   });
   return worked;

@@ -29,7 +29,7 @@ std::optional<Death> find_death(Record& record, bool awaited = false);
 bool is_work(FunctionKind kind);
 /// Whether it allocated, planned, executed or communicated with success after `time`. Threads other
 /// than `thread` count only after the moment that a dying process takes to stop them.
-bool worked_after(Record& record, double time, uint32_t thread = 0);
+bool worked_after(Record& record, double time, uint32_t thread = 0, double until = kNever);
 /// Whether the driver accepted a launch after `time`, which it does not in a ruined context.
 bool launched_after(Record& record, double time);
 

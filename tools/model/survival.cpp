@@ -87,7 +87,10 @@ class CausalLink {
   }
 
   bool worked_since() const {
-    return worked_after(record_, failure_.time, failure_.note.call.thread);
+    // A pool's worker goes on with other tasks, whatever the exception does to its parent.
+    const bool went_on = death_.caught && death_.caught->ended_parent;
+    return worked_after(record_, failure_.time, failure_.note.call.thread,
+                        went_on ? death_.onset : kNever);
   }
 
  private:

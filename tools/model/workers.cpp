@@ -21,11 +21,6 @@ std::vector<PythonFrame> main_loop(const Stack& stack) {
   return {start - std::min(start - stack.python.begin(), kDepth), start};
 }
 
-bool runs_a_pool(const PythonFrame& frame) {
-  return mentions(frame.file, {"/multiprocessing/pool.py", "/multiprocess/pool.py",
-                               "/concurrent/futures/process.py", "/loky/process_executor.py"});
-}
-
 /// Where a worker that was written by hand waits for its next task.
 bool awaits_a_task(const PythonFrame& frame) {
   return mentions(frame.file, {"/multiprocessing/queues.py", "/multiprocessing/connection.py"}) &&
@@ -73,6 +68,11 @@ bool was_ended_by_ray(const Process& process) {
 }
 
 }  // namespace
+
+bool runs_a_pool(const PythonFrame& frame) {
+  return mentions(frame.file, {"/multiprocessing/pool.py", "/multiprocess/pool.py",
+                               "/concurrent/futures/process.py", "/loky/process_executor.py"});
+}
 
 bool was_dismissed(const Process& process) {
   if (!process.died()) return false;

@@ -48,16 +48,15 @@ std::string crash_remedy(NativeCrash::Kind kind) {
              "-s).";
     case Abort:
       return "read the job's stderr, where an abort prints its reason. The report's stack shows "
-             "who "
-             "called it.";
+             "who called it.";
     case IllegalInstruction:
       return "check that this module was built for this CPU; the report's stack shows where it "
              "stopped.";
     case Other:
       break;
   }
-  return "look in the crashing thread's stack, below, for the first frame of an extension, a hook "
-         "or your own code, and check what it passed on.";
+  return "look in the report's stack of the crashing thread for the first frame of an extension, a "
+         "hook or your own code, and check what it passed on.";
 }
 
 }  // namespace
@@ -125,7 +124,9 @@ Wording word(const ApplicationError& e, const ProcessContext& c) {
   }
   Wording result = opening(c, fmt::format("the application {}, {}", ending_text(c.process), behind),
                            "read the job's own output for the reason.");
-  result.add("It left no uncaught exception, signal or failed call that explains this.");
+  result.add(c.process.has_flag(format::kUsedCuda)
+                 ? "It left no uncaught exception, signal or failed call that explains this."
+                 : "It never used CUDA itself, so its exceptions were not recorded.");
   const std::vector<Call> last = c.record.last_calls(1);
   if (!last.empty()) {
     const std::string site = site_text(c.record.stack(last[0]), c.symbols);

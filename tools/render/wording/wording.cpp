@@ -26,6 +26,11 @@ std::string place_text(const ProcessContext& c) {
 std::string caught_text(const ProcessContext& c) {
   const Caught* caught = c.death.caught.get();
   if (caught == nullptr || caught->catcher() == nullptr) return {};
+  if (caught->ended_parent) {
+    return fmt::format("Its pool sent it to the parent, {}, which {}.",
+                       short_name(*c.process.parent),
+                       caught->is_inferred ? "then exited 1" : "raised it again");
+  }
   const std::string catcher = python_site({*caught->catcher()}, 1);
   if (caught->note.sighting == format::Sighting::Handling)
     return fmt::format("It was caught at {}, whose handler ended the program.", catcher);
