@@ -46,12 +46,14 @@ enum class Blocker : uint8_t {
   Sleep = 7,
   Events = 8,  ///< poll, select, epoll, or a signal.
   Socket = 9,
-  Pipe = 10,    ///< One without a name.
+  Pipe = 10,    ///< It reads one without a name.
   Device = 11,  ///< Standard input, a terminal, or something else in /dev.
   Child = 12,
   File = 13,  ///< Also a named pipe.
   FileLock = 14,
-  Kernel = 15,  ///< A sleep that no signal ends, in no call on a file, such as a page fault.
+  Kernel = 15,    ///< A sleep that no signal ends, in no call on a file, such as a page fault.
+  FullPipe = 16,  ///< It writes to a pipe without a name.
+  Failed = 17,    ///< A child that has ended badly, and has not been waited for.
 };
 
 /// Bits of TaskNote::flags.
@@ -75,6 +77,8 @@ struct TaskNote {
   uint16_t inner_function;  ///< As in Thread.
   uint64_t cpu_time;        ///< What it used in the window.
   uint64_t wakeups;         ///< How often it went to sleep anew in the window.
+  uint32_t wait_status;     ///< For Blocker::Failed, as wait(2) would give it.
+  uint32_t unused;
 };
 
 /// Whether a thread that used this much of a processor is at work. One that polls uses less.

@@ -170,9 +170,11 @@ void note_exit(int status) {
   if (after_uncaught != nullptr) after_uncaught(reason);
 }
 
-/// A framework can refuse an allocation without any call, and in the catching function itself.
+/// A framework can refuse an allocation without any call, and in the catching function itself. A
+/// thread that dies may leave the others waiting.
 bool is_of_interest(const ExceptionObject& exception) {
-  return left_gpu_work(exception) || exception.type_name().ends_with("OutOfMemoryError");
+  return left_gpu_work(exception) || exception.type_name().ends_with("OutOfMemoryError") ||
+         exception.was_caught_in("/threading.py", "_bootstrap_inner");
 }
 
 bool note_freed(Word object) {

@@ -104,7 +104,8 @@ uint64_t ExceptionObject::place() const {
 
 bool ExceptionObject::was_caught_in(std::string_view file_ending, std::string_view function) const {
   const Word code = frame_of(*layout_, traceback()).code;
-  if (code == 0) return false;
+  if (code == 0 || word_at(word_at(code, layout_->name), kObjectLength) != function.size())
+    return false;
   Memory memory(Memory::Trust::Trusted);
   CodeName name;
   read_code_name(*layout_, memory, code, name);

@@ -55,7 +55,7 @@ bool for_each_task(Visit visit) {
         python::describe_stack(python::thread_state_of(thread), scratch.stack);
       }
       const Usage usage = read_usage(task);
-      if (usage.state != 0 && usage.state != 'Z')
+      if (usage.state != 0 && (usage.state != 'Z' || usage.wait_status != 0))
         visit(Seen{task, usage, hash_bytes(scratch.stack.view())});
     };
     stacks::for_each_thread(see, (Text<32>() << "/proc/" << pid << "/task").c_str());
@@ -87,7 +87,8 @@ bool write_task(const StandstillNote& standstill, const Seen& now, const Seen* b
                 .thread = task.thread,
                 .inner_function = is_own ? driver_call_of(task.thread) : uint16_t{0},
                 .cpu_time = now.usage.cpu_time - std::min(start.cpu_time, now.usage.cpu_time),
-                .wakeups = now.usage.sleeps - std::min(start.sleeps, now.usage.sleeps)};
+                .wakeups = now.usage.sleeps - std::min(start.sleeps, now.usage.sleeps),
+                .wait_status = now.usage.wait_status};
   const bool is_leading = task.thread == task.pid || task.thread == standstill.feeder;
   if (!is_leading && scratch.stack.empty() && now.usage.state != 'D' &&
       !is_at_work(note.cpu_time, standstill.window)) {

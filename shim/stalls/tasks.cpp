@@ -69,7 +69,9 @@ Blocker classify(Task task, long call, const std::array<Word, 4>& arguments, Pat
                        SYS_getdents64, SYS_ftruncate, SYS_fallocate, SYS_sendfile, SYS_ioctl})) {
     if (first == 0) return Blocker::Device;
     append_descriptor(task, first, file);
-    return blocker_of(file);
+    const Blocker blocker = blocker_of(file);
+    const bool writes = is_any_of(call, {SYS_write, SYS_writev});
+    return blocker == Blocker::Pipe && writes ? Blocker::FullPipe : blocker;
   }
   if (is_any_of(call, {SYS_openat, SYS_newfstatat, SYS_statx, SYS_faccessat, SYS_mkdirat,
                        SYS_unlinkat, SYS_renameat, SYS_renameat2, SYS_readlinkat})) {
@@ -93,6 +95,7 @@ Usage read_usage(Task task) {
   const uint64_t ticks = parse_number(field(line, 11)) + parse_number(field(line, 12));
   Usage usage{.state = line.empty() ? '\0' : line[0],
               .cpu_time = ticks * (kSecond / std::max<uint64_t>(getauxval(AT_CLKTCK), 1))};
+  if (usage.state == 'Z') usage.wait_status = static_cast<uint32_t>(parse_number(field(line, 49)));
   for_each_piece(task.file("status").c_str(), '\n', [&usage](std::string_view entry) {
     const std::string_view key = take_until(entry, ':');
     if (key == "TracerPid") usage.is_traced = parse_number(entry) != 0;
@@ -111,6 +114,7 @@ Text<32> name_of(Task task) {
 Blocker read_blocker(Task task, char state, Path& file) {
   file.cut();
   if (state == 'R') return Blocker::Running;
+  if (state == 'Z') return Blocker::Failed;
   if (state == 'T') return Blocker::Stopped;
   if (state == 't') return Blocker::Traced;
   std::array<char, 256> buffer{};

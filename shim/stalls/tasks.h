@@ -23,6 +23,7 @@ struct Usage {
   uint64_t cpu_time;
   uint64_t sleeps;
   bool is_traced;
+  uint32_t wait_status;  ///< Of a zombie.
 };
 
 Usage read_usage(Task task);

@@ -131,6 +131,27 @@ call("ncclCommFinalize", world.comm)
                               2}});
 }
 
+TEST_CASE("a host-stall names the producer that died, and the pipe that nobody reads") {
+  const std::string child = R"(
+context = multiprocessing.get_context("fork")
+results = context.Queue()
+def start(work): return (child := context.Process(target=work)).start() or child
+)";
+  check_hangs(
+      "host-stall",
+      {{R"(
+def prefetch(): open("shard-7.tar")
+threading.Thread(target=prefetch).start(), queue.Queue().get()
+)",
+        {"in prefetch", "FileNotFoundError", "shard-7.tar"}},
+       {child + "start(lambda: os.kill(os.getpid(), 9)), results.get()", {"ended by SIGKILL"}},
+       {child + "start(context.Queue().get), start(lambda: os._exit(3)), results.get()",
+        {"exited 3"}},
+       {child + "start(lambda: results.put(bytes(1 << 20))).join()", {"pipe that is full"}},
+       {"import subprocess\nsubprocess.Popen('yes', stdout=subprocess.PIPE).wait()",
+        {"(yes): writing to a pipe that is full", "communicate()"}}});
+}
+
 TEST_CASE("a job that computes, serves, prompts or is debugged is healthy and silent") {
   const std::vector<Example> examples = {
       {"while True: sum(range(1000)), time.sleep(0.001)"},
@@ -144,6 +165,16 @@ TEST_CASE("a job that computes, serves, prompts or is debugged is healthy and si
       {"def decode():\n    while True: sum(range(100_000)), "
        "time.sleep(0.004)\nfrom_loader(decode)"},
       {"import subprocess\nsubprocess.run(['sleep', '100'])"},
+      // Something has died, but another thread or child may still bring work.
+      {"for work in load_batch, sys.exit: threading.Thread(target=work, daemon=True).start()\n"
+       "queue.Queue().get()"},
+      {"threading.excepthook = id\n"
+       "for work in load_batch, lambda: 1 / 0: threading.Thread(target=work, daemon=True).start()\n"
+       "queue.Queue().get()"},
+      {"context = multiprocessing.get_context('fork')\n"
+       "for work in load_batch, lambda: os._exit(3): context.Process(target=work).start()\n"
+       "context.Queue().get()"},
+      {"import subprocess\nsubprocess.run('yes | sleep 100', shell=True)"},
       // A receive that is posted long before its time.
       {"if rank: transfer('ncclRecv', 0, stream=gpu.create('cudaStreamCreate'))\n"
        "while True: gpu.launch('step', world.stream), synchronize(), time.sleep(0.05)",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "causes/dead_ends.h"
 #include "model/keywords.h"
 #include "model/waits.h"
 
@@ -10,11 +11,6 @@ namespace {
 
 using Kind = HostWait::Kind;
 using Certainty = HostWait::Certainty;
-
-bool passes_through(const Task& task, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(task.stack.python,
-                             [&](const PythonFrame& frame) { return mentions(frame.file, parts); });
-}
 
 bool runs_function(const Task& task, std::initializer_list<std::string_view> names) {
   return std::ranges::any_of(task.stack.python, [&](const PythonFrame& frame) {
@@ -27,16 +23,6 @@ bool calls(const Task& task, std::initializer_list<std::string_view> names, Symb
     const std::string& name = symbols.resolve(frame).function;
     return std::ranges::count(names, name.substr(0, name.find('@'))) > 0;
   });
-}
-
-bool is_untimed(const Task& task) {
-  return task.note.blocker == Blocker::Lock || task.note.blocker == Blocker::SharedLock;
-}
-
-/// In a queue, an event or a pool, where threads rest until they are given work.
-bool awaits_work(const Task& task) {
-  return stands_in(task.stack.python, {"/threading.py", "/queue.py", "/selectors.py", "/socket.py",
-                                       "/multiprocessing/", "/concurrent/", "/asyncio/"});
 }
 
 bool is_on_a_file(const Task& task) {
@@ -55,16 +41,6 @@ bool is_interactive(const Standstill& seen) {
   return seen.has(format::kTraced) || seen.feeder.note.blocker == Blocker::Device ||
          is_debugged(seen.feeder) || std::ranges::any_of(seen.threads, is_debugged) ||
          std::ranges::any_of(seen.children, is_debugged);
-}
-
-bool others_are_still(const Standstill& seen) {
-  const auto is_still = [](const Task& task) { return task.is_still(); };
-  // Threads without Python frames, such as NCCL's, may spin whatever the job does.
-  const bool is_python = seen.feeder.has(format::kIsPython);
-  return !seen.has(format::kMoreTasks) && std::ranges::all_of(seen.children, is_still) &&
-         std::ranges::all_of(seen.threads, [&](const Task& task) {
-           return task.is_still() || (is_python && !task.has(format::kIsPython));
-         });
 }
 
 bool find_teardown(HostWait& wait, double until) {
@@ -180,15 +156,11 @@ bool find_lock_or_exit(HostWait& wait, Symbols& symbols) {
   const Standstill& seen = wait.seen;
   const Task& feeder = seen.feeder;
   if (!others_are_still(seen)) return false;
-  // A thread that sleeps, reads or polls may yet release what the others wait for.
-  bool nobody_can_act = true;
+  const bool nobody_can_act = no_other_thread_can_act(seen);
   wait.stuck.clear();
-  for (const Task& thread : seen.threads) {
-    if (!thread.has(format::kIsPython)) continue;
-    const bool is_timer = thread.note.blocker == Blocker::TimedWait && awaits_work(thread);
-    nobody_can_act = nobody_can_act && (is_untimed(thread) || is_timer);
-    if (is_untimed(thread)) wait.stuck.push_back(thread);
-  }
+  std::ranges::copy_if(seen.threads, std::back_inserter(wait.stuck), [](const Task& thread) {
+    return thread.has(format::kIsPython) && is_untimed(thread);
+  });
   std::ranges::stable_partition(wait.stuck, std::not_fn(awaits_work));
 
   // A server's main thread may have ended on purpose, and wait there for the threads that serve.
@@ -230,7 +202,8 @@ std::optional<HostWait> follow_feeder(const Process& process, double until, Symb
   wait.length = until - seconds(wait.seen.note.in_place);
   if (find_teardown(wait, until)) return wait;
   if (wait.seen.feeder.at_work) return std::nullopt;
-  const bool found = find_call(wait) || find_children(wait) || find_file(wait) ||
+  const bool found = find_call(wait) || find_full_pipe(wait) || find_children(wait) ||
+                     find_lost_producer(wait) || find_file(wait) ||
                      (symbols != nullptr && find_lock_or_exit(wait, *symbols));
   return found ? std::optional(std::move(wait)) : std::nullopt;
 }

@@ -12,6 +12,8 @@ struct HostWait {
     Teardown,  ///< Of a communicator.
     Call,      ///< Another wrapped call has not returned.
     Children,  ///< It waits for children, none of which gets anywhere.
+    Lost,      ///< It waits on a queue or a pipe, and a thread or a child has died.
+    FullPipe,
     File,
     Lock,
     Exit,
@@ -28,6 +30,7 @@ struct HostWait {
   std::vector<Task> stuck;  ///< What it waits for: children's main threads, or its own threads.
   /// The first of them waits for a lock that no thread of its forked process could release.
   bool inherited_lock = false;
+  std::optional<Exception> lost_thread;  ///< For Lost, when it is no child: what it died of.
 };
 
 /// Empty for a process that works, or that waits as a server, a prompt or a debugger does.

@@ -97,4 +97,35 @@ bool stands_in(const std::vector<PythonFrame>& frames,
   return !frames.empty() && mentions(frames[0].file, parts);
 }
 
+bool passes_through(const Task& task, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(task.stack.python,
+                             [&](const PythonFrame& frame) { return mentions(frame.file, parts); });
+}
+
+bool is_untimed(const Task& task) {
+  return task.note.blocker == Blocker::Lock || task.note.blocker == Blocker::SharedLock;
+}
+
+bool awaits_work(const Task& task) {
+  return stands_in(task.stack.python, {"/threading.py", "/queue.py", "/selectors.py", "/socket.py",
+                                       "/multiprocessing/", "/concurrent/", "/asyncio/"});
+}
+
+bool others_are_still(const Standstill& seen) {
+  const auto is_still = [](const Task& task) { return task.is_still(); };
+  // Threads without Python frames, such as NCCL's, may spin whatever the job does.
+  const bool is_python = seen.feeder.has(format::kIsPython);
+  return !seen.has(format::kMoreTasks) && std::ranges::all_of(seen.children, is_still) &&
+         std::ranges::all_of(seen.threads, [&](const Task& task) {
+           return task.is_still() || (is_python && !task.has(format::kIsPython));
+         });
+}
+
+bool no_other_thread_can_act(const Standstill& seen) {
+  return std::ranges::all_of(seen.threads, [](const Task& thread) {
+    const bool is_timer = thread.note.blocker == Blocker::TimedWait && awaits_work(thread);
+    return !thread.has(format::kIsPython) || is_untimed(thread) || is_timer;
+  });
+}
+
 }  // namespace cuguard::tool

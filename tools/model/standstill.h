@@ -45,4 +45,18 @@ bool host_is_elsewhere(Record& record, double until);
 bool stands_in(const std::vector<PythonFrame>& frames,
                std::initializer_list<std::string_view> parts);
 
+/// The same for any of its Python frames.
+bool passes_through(const Task& task, std::initializer_list<std::string_view> parts);
+
+/// For a lock or a condition, with no time limit.
+bool is_untimed(const Task& task);
+
+/// In a queue, an event or a pool, where threads rest until they are given work.
+bool awaits_work(const Task& task);
+
+bool others_are_still(const Standstill& seen);
+
+/// A Python thread that sleeps, reads or polls may yet release what the feeder waits for.
+bool no_other_thread_can_act(const Standstill& seen);
+
 }  // namespace cuguard::tool

@@ -2,6 +2,7 @@
 #include "render/wording/stalls.h"
 
 #include <fmt/core.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 
@@ -26,6 +27,13 @@ std::string blocker_text(const Task& task) {
       return "waiting on a socket";
     case Blocker::Pipe:
       return "waiting on a pipe";
+    case Blocker::FullPipe:
+      return "writing to a pipe that is full";
+    case Blocker::Failed: {
+      const uint32_t status = task.note.wait_status;
+      return WIFSIGNALED(status) ? "ended by " + signal_name(WTERMSIG(status))
+                                 : fmt::format("exited {}", WEXITSTATUS(status));
+    }
     case Blocker::Child:
       return "waiting for a child";
     case Blocker::File:
@@ -48,10 +56,11 @@ void add_stuck(Lines& lines, const HostWait& wait, Symbols& symbols) {
     (known != places.end() ? *known : places.emplace_back(place, std::vector<const Task*>()))
         .second.push_back(&task);
   }
-  const bool are_children = wait.kind == Kind::Children;
   for (const auto& [place, tasks] : std::span(places).first(std::min(places.size(), kTasksShown))) {
+    const bool are_children = tasks[0]->note.pid != wait.process->header.pid;
     Lines ids;
-    for (const Task* task : tasks) ids.push_back(std::to_string(task->note.thread));
+    for (const Task* task : tasks)
+      ids.push_back(std::to_string(are_children ? task->note.pid : task->note.thread));
     const bool one = ids.size() == 1;
     lines.push_back(
         fmt::format("Its {}{} {} ({}): {}", tasks[0]->has(format::kForked) ? "forked " : "",
@@ -71,6 +80,12 @@ std::string what_text(const HostWait& wait) {
     case Kind::Children:
       return wait.inherited_lock ? "waits for a child that inherited a held lock across a fork"
                                  : "waits for child processes that make no progress";
+    case Kind::Lost:
+      return wait.lost_thread ? "waits for another thread, after one has died"
+                              : "waits for another process, after a child has died";
+    case Kind::FullPipe:
+      return wait.stuck.empty() ? "writes to a pipe that nobody reads"
+                                : "waits for a child whose output nobody reads";
     case Kind::File: {
       const Task& task = wait.stuck.empty() ? feeder : wait.stuck[0];
       return task.file.empty() ? "is blocked in the kernel" : "waits for " + task.file;
@@ -89,6 +104,10 @@ Lines host_wait_lines(const HostWait& wait, Symbols& symbols) {
   if (wait.kind == Kind::File && wait.stuck.empty())
     lines.push_back("The thread: " + blocker_text(feeder));
   add_stuck(lines, wait, symbols);
+  if (const auto& lost = wait.lost_thread) {
+    lines.push_back(fmt::format("Its thread {} died{}, of {}", lost->note.thread,
+                                at(python_site(lost->traceback, 1)), exception_text(*lost, 200)));
+  }
   if (wait.inherited_lock) {
     lines.emplace_back(
         "No thread of that child can release the lock. A fork copies a lock that another thread "
@@ -130,6 +149,14 @@ std::string host_wait_remedy(const HostWait& wait) {
              "the kernel's log for the driver.";
     case Kind::Children:
       return "find out what the children wait for there, and give that wait a time limit.";
+    case Kind::Lost:
+      return "mend what it died of, which the job's output may show, and make the wait check that "
+             "its producers live.";
+    case Kind::FullPipe:
+      return wait.stuck.empty()
+                 ? "check the program that reads that pipe, such as a collector of logs."
+                 : "read the child's pipe or queue before waiting for its end, as communicate() "
+                   "does.";
     case Kind::Exit:
       return "end those threads and children before the program ends, or make them daemons.";
     default:
