@@ -57,11 +57,7 @@ class Details {
       }
       if (share.kind == Share::Kind::Plans)
         add_sites(detail, ledger, format::HolderKind::FftPlans, share.bytes);
-      if (share.kind != Share::Kind::Others) continue;
-      for (size_t index = 0; index < std::min<size_t>(ledger.neighbours.size(), 4); ++index) {
-        const Neighbour& each = ledger.neighbours[index];
-        add_part(detail, each.bytes, neighbour_name(each));
-      }
+      if (share.kind == Share::Kind::Others) add_neighbours(detail, ledger);
     }
     const format::Device& entry = ledger.device->entry;
     detail.lines.push_back(
@@ -113,7 +109,20 @@ class Details {
 
  private:
   static void add_part(Detail& detail, uint64_t bytes, const std::string& text) {
-    detail.lines.push_back({Kind::Folded, fmt::format("{:>12}{} {}", "", size_text(bytes), text)});
+    detail.lines.push_back(
+        {Kind::Folded,
+         fmt::format("{:>12}{} {}", "", bytes != kUnknownBytes ? size_text(bytes) : "?", text)});
+  }
+
+  /// Their sizes may be from another moment than the total. One that does not fit is left unsaid.
+  static void add_neighbours(Detail& detail, const Ledger& ledger) {
+    uint64_t room = ledger.others;
+    for (size_t index = 0; index < std::min<size_t>(ledger.neighbours.size(), 4); ++index) {
+      const Neighbour& each = ledger.neighbours[index];
+      const bool fits = each.bytes <= room;
+      add_part(detail, fits ? each.bytes : kUnknownBytes, neighbour_name(each));
+      if (fits) room -= each.bytes;
+    }
   }
 
   /// The sites are as the record ended, and of any framework. Only those that fit `room` are shown.

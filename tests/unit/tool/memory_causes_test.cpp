@@ -200,6 +200,14 @@ TEST_CASE("other-process-memory: the neighbour's pid and size") {
   CHECK_SAYS(verdict.first_screen(), "pid 999 with 15 GiB");
 }
 
+TEST_CASE("a neighbour that has shrunk since NVML's look is not shown above the total") {
+  DumpBuilder process;
+  process.neighbour(999, gib(15)).devices[0].free_bytes = gib(10);
+  const Verdict verdict = verdict_of(process.exit(0));
+  CHECK_SAYS(verdict.text, "? pid 999");
+  CHECK_OMITS(verdict.text, "15 GiB pid");
+}
+
 TEST_CASE("other-process-memory: a neighbour that NVML does not show is inferred, and said to be") {
   DumpBuilder process;
   process.devices[0].free_bytes = mib(100);
