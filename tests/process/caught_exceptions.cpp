@@ -85,6 +85,17 @@ TEST_CASE("an exception is named when its handler aborts, kills the process, or 
   }
 }
 
+TEST_CASE("a training thread that died is a finding of a job that exits 0") {
+  Job job;
+  job.run(job.python(R"(
+      def train(): gpu.matmul(), 1 / 0  # here
+      threading.Thread(target=train).start()
+  )"));
+  const Report report = job.report();
+  CHECK(report.cause == "healthy");
+  CHECK_CONTAINS(report.text, job.line_of("# here") + " in train, and did no GPU work after it");
+}
+
 TEST_CASE("a handled exception is not blamed for an exit that has another reason") {
   const std::vector<std::string> sources = {
       "train(False); handle_others(); sys.exit(1)",

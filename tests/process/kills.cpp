@@ -3,6 +3,7 @@
 
 #include <ctime>
 
+#include "cuguard/stalls.h"
 #include "process/harness/harness.h"
 
 namespace {
@@ -130,6 +131,30 @@ TEST_CASE("a kill has the detail that the evidence gives, also when the job save
   const Report report = job.report();
   CHECK(headline(report) == verdict);
   CHECK_CONTAINS(report.text, says);
+}
+
+TEST_CASE("a job that waited until its time limit is not just told to ask for more time") {
+  const bool waits = GENERATE(true, false);
+  Job job;
+  const auto child =
+      job.set("CUGUARD_HANG_AFTER", "1s")
+          .start(job.python(
+              std::string("import socket\ngpu.launch('step'), "
+                          "call('cudaDeviceSynchronize')\nprint('ready', flush=True)\n") +
+              (waits ? "(pair := socket.socketpair())[0].recv(1)" : "while True: pass")));
+  child->await("ready");
+  const auto surveys = [&] {
+    return job.dump().notes<StandstillNote>(NoteKind::Standstill).size();
+  };
+  REQUIRE(eventually([&] { return surveys() > 0; }));
+  // The first may come before it has stood at its line for the whole limit.
+  eventually([&] { return surveys() > 1; }, Seconds(5));
+  child->send(SIGXCPU);
+  child->wait();
+  const Report report = job.report();
+  CHECK(headline(report) == "killed: time-limit");
+  CHECK((count_of(report.text, "with its GPU idle") > 0) == waits);
+  CHECK((count_of(report.remedy, "ask for more time") == 0) == waits);
 }
 
 TEST_CASE("the last of many handled signals is the one that counts") {

@@ -148,6 +148,7 @@ threading.Thread(target=prefetch).start(), queue.Queue().get()
        {child + "start(context.Queue().get), start(lambda: os._exit(3)), results.get()",
         {"exited 3"}},
        {child + "start(lambda: results.put(bytes(1 << 20))).join()", {"pipe that is full"}},
+       {child + "context.Pool(2).map(os._exit, [3])", {"task that no worker has"}},
        {"import subprocess\nsubprocess.Popen('yes', stdout=subprocess.PIPE).wait()",
         {"(yes): writing to a pipe that is full", "communicate()"}}});
 }
@@ -174,6 +175,8 @@ TEST_CASE("a job that computes, serves, prompts or is debugged is healthy and si
       {"context = multiprocessing.get_context('fork')\n"
        "for work in load_batch, lambda: os._exit(3): context.Process(target=work).start()\n"
        "context.Queue().get()"},
+      {"def idle(_): queue.Queue().get()\nmultiprocessing.get_context('fork').Pool(2).map(idle, "
+       "[1])"},
       {"import subprocess\nsubprocess.run('yes | sleep 100', shell=True)"},
       // A receive that is posted long before its time.
       {"if rank: transfer('ncclRecv', 0, stream=gpu.create('cudaStreamCreate'))\n"

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "model/caught.h"
+#include "model/keywords.h"
 
 namespace cuguard::tool {
 namespace {
@@ -33,6 +34,32 @@ bool is_failed_worker(const Task& child, const Task& feeder) {
          (child.name == feeder.name || child.name.starts_with("python"));
 }
 
+/// The frames from the innermost up to that function of multiprocessing's pool; else none.
+std::span<const PythonFrame> inside_pool(const Task& task, std::string_view function) {
+  const auto& frames = task.stack.python;
+  const auto found = std::ranges::find_if(frames, [&](const PythonFrame& frame) {
+    return frame.function == function && frame.file.ends_with("/multiprocessing/pool.py");
+  });
+  return {frames.begin(), found != frames.end() ? found + 1 : frames.begin()};
+}
+
+/// A pool replaces a worker that dies, and waits for its task for ever.
+bool awaits_lost_task(const Standstill& seen) {
+  const auto is_worker = [](const Task& task) { return !inside_pool(task, "worker").empty(); };
+  const auto has_no_task = [](const Task& task) {
+    return is_passive(task) && std::ranges::all_of(inside_pool(task, "worker"), [](auto& frame) {
+             return mentions(frame.file, {"/multiprocessing/"});
+           });
+  };
+  const auto rests = [&](const Task& task) {
+    return !task.has(format::kIsPython) || (awaits_work(task) && !is_worker(task));
+  };
+  return !inside_pool(seen.feeder, "get").empty() &&
+         std::ranges::any_of(seen.children, is_worker) &&
+         std::ranges::all_of(seen.children, has_no_task) &&
+         std::ranges::all_of(seen.threads, rests);
+}
+
 }  // namespace
 
 bool find_lost_producer(HostWait& wait) {
@@ -45,6 +72,9 @@ bool find_lost_producer(HostWait& wait) {
   if (child != seen.children.end() &&
       passes_through(feeder, {"/multiprocessing/queues.py", "/multiprocessing/connection.py"})) {
     wait.stuck = {*child};
+  } else if (awaits_lost_task(seen)) {
+    wait.stuck.clear();
+    is_plain = true;
   } else {
     Record record(*wait.process);
     const auto caught = ended_its_thread(record);

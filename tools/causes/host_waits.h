@@ -12,7 +12,7 @@ struct HostWait {
     Teardown,  ///< Of a communicator.
     Call,      ///< Another wrapped call has not returned.
     Children,  ///< It waits for children, none of which gets anywhere.
-    Lost,      ///< It waits on a queue or a pipe, and a thread or a child has died.
+    Lost,      ///< It waits on a queue or a pool, and a thread or a child has died.
     FullPipe,
     File,
     Lock,

@@ -168,7 +168,8 @@ struct Killed {
   enum class Kind : uint8_t { Interrupt, Signal, WithoutNotice };
   Kind kind;
   KillReason reason;
-  bool no_earlier_failure = false;  ///< The record would have shown one.
+  bool no_earlier_failure = false;    ///< The record would have shown one.
+  std::optional<double> stood_still;  ///< How long it had waited at one line with an idle GPU.
 };
 
 struct ApplicationError {

@@ -107,6 +107,12 @@ bool exit_followed(Record& record, const Caught& caught, double exit_time) {
   return gap < (is_first && is_usual_status ? kAfterCleaningUp : kStraightAway);
 }
 
+bool has_ended_its_thread(const Caught& caught) {
+  const PythonFrame* catcher = caught.catcher();
+  return catcher != nullptr && catcher->function == "_bootstrap_inner" &&
+         catcher->file.ends_with("/threading.py");
+}
+
 bool is_in_passing(const Caught& caught) {
   return caught.note.sighting == Sighting::Dropped || caught.note.sighting == Sighting::Formatted;
 }
@@ -186,18 +192,14 @@ std::optional<Caught> fatal_caught(Record& record) {
 
 std::optional<Caught> ended_its_thread(Record& record) {
   const std::vector<Caught> all = caught_exceptions(record);
-  const auto last = std::find_if(all.rbegin(), all.rend(), [](const Caught& each) {
-    const PythonFrame* catcher = each.catcher();
-    return catcher != nullptr && catcher->function == "_bootstrap_inner" &&
-           catcher->file.ends_with("/threading.py");
-  });
+  const auto last = std::find_if(all.rbegin(), all.rend(), has_ended_its_thread);
   return last != all.rend() ? std::optional(*last) : std::nullopt;
 }
 
 std::optional<Caught> caught_at_end_of_work(Record& record) {
   const std::vector<Caught> last = since_last_work(record, caught_exceptions(record));
   if (last.empty() || last[0].note.left_gpu_work == 0 ||
-      last[0].note.sighting != Sighting::Formatted)
+      (last[0].note.sighting != Sighting::Formatted && !has_ended_its_thread(last[0])))
     return std::nullopt;
   return last[0];
 }

@@ -69,6 +69,13 @@ std::optional<Standstill> lasting_standstill(Record& record, double until) {
   return found;
 }
 
+std::optional<double> idle_wait(Record& record, double until) {
+  const auto found = lasting_standstill(record, until);
+  if (!found || !found->has(format::kGpuIdle) || found->feeder.at_work || !others_are_still(*found))
+    return std::nullopt;
+  return until - seconds(found->note.in_place);
+}
+
 bool host_is_elsewhere(Record& record, double until) {
   const auto found = last_standstill(record, until);
   const Process& process = record.process();

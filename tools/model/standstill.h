@@ -38,6 +38,9 @@ std::optional<Standstill> last_standstill(Record& record, double until);
 /// The same, if the feeder had stood at one line for the process's limit, and still did at `until`.
 std::optional<Standstill> lasting_standstill(Record& record, double until);
 
+/// How long the feeder of a lasting standstill had waited by `until`, with its GPU idle.
+std::optional<double> idle_wait(Record& record, double until);
+
 /// Whether the record shows that its host is busy or blocked with something other than its GPU.
 bool host_is_elsewhere(Record& record, double until);
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "causes/process_rules.h"
+#include "model/standstill.h"
 
 namespace cuguard::tool {
 namespace {
@@ -116,12 +117,13 @@ std::optional<ProcessCandidate> killed(const Case& c) {
   const auto kind = raised ? Interrupt : (signal ? Signal : WithoutNotice);
   // A job that hangs unseen is killed too, at its time limit.
   const KillReason reason = kill_reason(c.record, c.death);
-  auto found = candidate(c,
-                         Killed{kind, reason,
-                                c.coverage.sees({Topic::Ranks, Topic::Failures, Topic::LibraryCalls,
-                                                 Topic::Collectives})},
-                         {Topic::Failures, Topic::LibraryCalls, Topic::Waits, Topic::LastMoments},
-                         reason.inferred);
+  auto found = candidate(
+      c,
+      Killed{
+          kind, reason,
+          c.coverage.sees({Topic::Ranks, Topic::Failures, Topic::LibraryCalls, Topic::Collectives}),
+          idle_wait(c.record, c.death.onset)},
+      {Topic::Failures, Topic::LibraryCalls, Topic::Waits, Topic::LastMoments}, reason.inferred);
   found.detail = reason.detail();
   return found;
 }

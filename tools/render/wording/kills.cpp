@@ -50,7 +50,10 @@ Wording reason_opening(const Killed& e, const std::string& how, const std::strin
                   "events say what took its place."};
     case TimeLimit:
       return {.summary = "ended at its time limit" + end,
-              .remedy = "run it again from its last checkpoint, or ask for more time."};
+              .remedy = e.stood_still
+                            ? "find out what it waited for. Unless that wait is meant to be, more "
+                              "time will not help."
+                            : "run it again from its last checkpoint, or ask for more time."};
     case Unknown:
       break;
   }
@@ -81,6 +84,13 @@ std::string remedy_for_own_signal(const Signal& signal, const Process& process) 
   }
 }
 
+void add_place(Wording& result, const Killed& e, const ProcessContext& c) {
+  result.add(whereabouts_text(c.process, c.symbols));
+  if (e.stood_still)
+    result.add(fmt::format("It had been waiting for {}, with its GPU idle.",
+                           duration_text(*e.stood_still)));
+}
+
 Wording word_signal(const Killed& e, const ProcessContext& c) {
   const Signal& signal = *c.death.termination;
   const std::string name = signal_name(signal.note.signal);
@@ -109,7 +119,7 @@ Wording word_signal(const Killed& e, const ProcessContext& c) {
                            ending_text(c.process),
                            duration_text(c.process.last_alive - signal.time)));
   }
-  result.add(whereabouts_text(c.process, c.symbols));
+  add_place(result, e, c);
   return result;
 }
 
@@ -130,7 +140,7 @@ Wording word(const Killed& e, const ProcessContext& c) {
   }
   result.add("The record stops with no exit and no signal, as SIGKILL leaves it.");
   result.add(sign_text(e.reason));
-  result.add(whereabouts_text(c.process, c.symbols));
+  add_place(result, e, c);
   return result;
 }
 

@@ -81,8 +81,9 @@ std::string what_text(const HostWait& wait) {
       return wait.inherited_lock ? "waits for a child that inherited a held lock across a fork"
                                  : "waits for child processes that make no progress";
     case Kind::Lost:
-      return wait.lost_thread ? "waits for another thread, after one has died"
-                              : "waits for another process, after a child has died";
+      if (wait.lost_thread) return "waits for another thread, after one has died";
+      return wait.stuck.empty() ? "waits for a pool's task that no worker has"
+                                : "waits for another process, after a child has died";
     case Kind::FullPipe:
       return wait.stuck.empty() ? "writes to a pipe that nobody reads"
                                 : "waits for a child whose output nobody reads";
@@ -150,6 +151,9 @@ std::string host_wait_remedy(const HostWait& wait) {
     case Kind::Children:
       return "find out what the children wait for there, and give that wait a time limit.";
     case Kind::Lost:
+      if (!wait.lost_thread && wait.stuck.empty())
+        return "a worker probably died with that task, as when the host runs out of memory. "
+               "ProcessPoolExecutor raises an error then.";
       return "mend what it died of, which the job's output may show, and make the wait check that "
              "its producers live.";
     case Kind::FullPipe:
