@@ -97,3 +97,19 @@ TEST_CASE("a fault after a reset of the device has its own suspects") {
   CHECK(report.cause == "device-fault");
   CHECK_CONTAINS(report.text.substr(0, report.text.find("Remedy")), "second_kernel");
 }
+
+TEST_CASE("a fault after a reset of the device does not show the assertion of the one before") {
+  Job job;
+  job.run(job.python(R"(
+      def fault(*how):
+          gpu.matmul(), function("sim_next_kernel_faults")(*how), gpu.launch("kernel")
+          return function("cudaDeviceSynchronize")()
+      fault(710, b"kernel", b"index < size")
+      while function("cuDevicePrimaryCtxRelease_v2")(0) == 0: pass
+      call("cuDevicePrimaryCtxRetain", byref(c_void_p()), 0)
+      raise RuntimeError(f"CUDA error {fault(700, None, None)}")
+  )"));
+  const Report report = job.report();
+  CHECK_CONTAINS(report.text, "[device-fault: illegal-access]");
+  CHECK_LACKS(report.text, "index < size");
+}

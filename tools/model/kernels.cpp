@@ -105,10 +105,11 @@ LaunchPlace launch_place(Record& record, const format::Launch& launch) {
   return place;
 }
 
-std::vector<Assertion> assertions_of(Record& record) {
+std::vector<Assertion> assertions_of(Record& record, double since) {
   std::vector<Assertion> assertions;
-  for (const auto& each : record.notes<format::AssertionNote>())
-    assertions.push_back(parse_assertion(each.text(0)));
+  for (const auto& each : record.notes<format::AssertionNote>()) {
+    if (each.time >= since) assertions.push_back(parse_assertion(each.text(0)));
+  }
   return assertions;
 }
 

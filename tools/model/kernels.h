@@ -34,7 +34,7 @@ struct Assertion {
   std::string function;  ///< Unqualified. It can be a device function that the kernel called.
   std::string condition;
 };
-/// Oldest first.
-std::vector<Assertion> assertions_of(Record& record);
+/// Those from `since` on, oldest first.
+std::vector<Assertion> assertions_of(Record& record, double since);
 
 }  // namespace cuguard::tool

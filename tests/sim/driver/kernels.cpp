@@ -73,9 +73,10 @@ void sim_next_kernel(const Work& work) {
 }
 
 void sim_next_kernel_faults(CUresult error, const char* function, const char* assertion) {
-  sim_next_kernel([error, context = current_context(),
+  sim_next_kernel([error, context = current_context(), has_faulted = false,
                    name = std::string(function != nullptr ? function : ""),
-                   condition = std::string(assertion != nullptr ? assertion : "")] {
+                   condition = std::string(assertion != nullptr ? assertion : "")]() mutable {
+    if (std::exchange(has_faulted, true)) return true;  // The device has been reset since.
     for (int thread = 0; thread < 32 && !condition.empty(); ++thread) {
       print_piece("%s:%d: %s: ", "kernels.cu", 16, name.c_str());
       print_piece("block: [0,0,0], thread: [%d,0,0] ", thread);

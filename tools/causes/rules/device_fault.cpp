@@ -91,17 +91,19 @@ CardHealth health_at_fault(const Case& c, const std::vector<Window>& windows, in
 std::optional<ProcessCandidate> device_fault(const Case& c) {
   if (!context_was_ruined(c)) return std::nullopt;
   const auto incidents = windows_of(c.record, format::WindowReason::Fault);
-  // A job that resets its device can fault again. Each fault has its own windows.
+  // A job that resets its device can fault again. Each fault has its own windows and assertions.
   std::vector<Window> windows;
+  double fault_before = 0;
   for (const std::vector<Window>& each : incidents) {
     if (windows.empty() || c.failure == nullptr ||
         each[0].note.incident <= c.failure->note.incident) {
+      if (!windows.empty()) fault_before = windows[0].time;
       windows = each;
     }
   }
   DeviceFault fault{.code = sticky_code(c),
                     .launches_blocked = c.process.variable("CUDA_LAUNCH_BLOCKING") == "1",
-                    .assertions = assertions_of(c.record)};
+                    .assertions = assertions_of(c.record, fault_before)};
   fault.health = health_at_fault(c, windows, fault.code);
   fault.kind = fault_kind(c, fault);
   if (!fault.assertions.empty()) fault.check = check_of(fault.assertions[0]);
