@@ -72,6 +72,18 @@ TEST_CASE("run refuses a bad value of an option that acts, before the job starts
         "exit 0");
 }
 
+TEST_CASE("an option with nothing after its equals sign does not take the next word") {
+  const Job job;
+  for (const Command& words : {Command{"run", "--on-failure=", "echo", "echo", "started"},
+                               Command{"report", "--html=", "page", "dumps"}}) {
+    const Outcome outcome = job.tool(words);
+    CHECK(outcome.ending == "exit 2");
+    CHECK(outcome.out.empty());
+    CHECK_CONTAINS(outcome.err, words[1] + " has no value");
+  }
+  CHECK(job.tool({"run", "--reserve=1G", "echo", "--dir="}).out == "--dir=\n");
+}
+
 TEST_CASE("run closes the log with the verdict in 20 lines, and saves all three reports") {
   Job job;
   const Outcome outcome = job.only_record().run_without_shim(

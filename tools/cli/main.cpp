@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <span>
 #include <string_view>
 
 #include "cli/command.h"
@@ -36,6 +37,15 @@ void add_command(CLI::App& app, const Command& command) {
   for (const Option& option : command.options) add_option(*added, option);
 }
 
+/// The parser takes the next word for the value of `--option=`, as a script's unset variable leaves
+/// it.
+void refuse_empty_values(std::span<const std::string> words) {
+  for (const std::string& word : words) {
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      throw std::runtime_error(word + " has no value");
+  }
+}
+
 int dispatch(std::vector<std::string> words) {
   CLI::App app("Guards a GPU job's memory, records its calls, and explains its failures.",
                "cuguard");
@@ -54,8 +64,7 @@ int dispatch(std::vector<std::string> words) {
     words.erase(dashes, words.end());
   }
   try {
-    std::ranges::reverse(words);
-    app.parse(words);
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kCouldNot;
   }
@@ -63,6 +72,7 @@ int dispatch(std::vector<std::string> words) {
     std::fputs(app.help().c_str(), stderr);
     return kCouldNot;
   }
+  refuse_empty_values(std::span(words).first(words.size() - app.remaining_size(true)));
   if (has_trailing) {
     std::vector<std::string>& trailing = *chosen->trailing_command;
     trailing = app.get_subcommand(chosen->name)->remaining();
