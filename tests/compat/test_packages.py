@@ -29,7 +29,10 @@ class Packages(PreloadedCase):
         self.assertTrue(self.output(tool, "path").startswith(str(self.folder / prefix)))
         self.assertIn("it sees calls and their stacks", self.output(tool, "doctor", **SIMULATED))
         job = ("--", sys.executable, "train.py")
-        status, _, errors = self.execute(tool, "run", "--reserve", "0", *job, **SIMULATED)
+        # The verdict folds the frames of a framework that is installed.
+        (self.folder / "site-packages").symlink_to(SIMULATED["PYTHONPATH"])
+        installed = SIMULATED | {"PYTHONPATH": str(self.folder / "site-packages")}
+        status, _, errors = self.execute(tool, "run", "--reserve", "0", *job, **installed)
         self.assertEqual(status, 1, errors)
         self.assertIn("[library-out-of-memory]", errors)
         self.assertIn("train.py:3", errors)
@@ -69,7 +72,10 @@ class Packages(PreloadedCase):
         self.output(sys.executable, "-m", "venv", "venv")
         self.output("venv/bin/pip", "install", newest("*-manylinux_2_28_x86_64.whl"))
         for file in ("venv/bin/cuguard", "venv/libexec/cuguard/libcuguard.so"):
-            self.assertNotRegex(self.output("nm", "--defined-only", file), r" (dwfl|dwarf|elf)_")
+            # Functions only: the compiler's own unwinder has a table named dwarf_reg_size_table.
+            self.assertNotRegex(
+                self.output("nm", "--defined-only", file), r" [Tt] (dwfl|dwarf|elf)_"
+            )
         (self.folder / "venv/libexec/cuguard/lib/libdw.so.1").write_text("another")
         self.assertIn("cuguard/lib/libdw.so.1", self.execute("venv/bin/cuguard", "--version")[2])
 
