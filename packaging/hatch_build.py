@@ -41,8 +41,9 @@ class InstallHook(BuildHookInterface[BuilderConfig]):
             sys.exit("building cuguard needs make: sudo apt-get install make")
         self.stage = Path(tempfile.mkdtemp())
         toolchain = chosen_toolchain(self.root)
-        # pip does not pass on the descriptors of an outer make's jobs.
-        env = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MAKELEVEL")}
+        # pip does not pass on the descriptors of an outer make's jobs. A BUILD from outside may
+        # hold the objects of other sources, or of another compiler.
+        env = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MAKELEVEL", "BUILD")}
         make = ["make", "-s", "install", f"TOOLCHAIN={toolchain}", f"PREFIX={self.stage}"]
         if subprocess.call([*make, "DESTDIR="], cwd=self.root, env=env) != 0:
             sys.exit("cuguard could not be built: see the lines above")

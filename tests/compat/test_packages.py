@@ -43,7 +43,8 @@ class Packages(PreloadedCase):
 
     def pip_install(self, source):
         self.output(sys.executable, "-m", "venv", "venv")
-        self.output("venv/bin/pip", "install", source, timeout=3000)
+        self.output("venv/bin/pip", "install", source, timeout=3000, BUILD=f"{self.folder}/other")
+        self.assertFalse((self.folder / "other").exists())
         self.assert_works("venv")
         self.output("venv/bin/pip", "uninstall", "-y", "cuguard")
         self.assertEqual(list(self.folder.glob("venv/**/libcuguard.so")), [])
