@@ -35,6 +35,12 @@ bool is_one_of_ranks() {
 
 bool has_peers() { return is_one_of_ranks() || !environment_value("CUGUARD_RUN_ID").empty(); }
 
+/// A Jupyter kernel or a Ray worker outlives a task that fails, so its end tells nothing.
+bool hosts_tasks() {
+  return !environment_value("JPY_PARENT_PID").empty() ||
+         !environment_value("RAY_RAYLET_PID").empty();
+}
+
 /// Equal in all the processes of a job.
 uint64_t job_key() {
   if (!has_peers()) {
@@ -101,7 +107,8 @@ void print_last_line(uint32_t sender) {
   if (take_over(launch.mark) == Parting::Failed) return tell(true);
   if (!choose_own_mark()) return;
   // A pool ends its workers with a signal. A launcher does that to ranks only after a failure.
-  const bool is_dismissed = sender != 0 && sender != process.pid && !is_one_of_ranks();
+  const bool is_dismissed =
+      sender != 0 && sender != process.pid && !is_one_of_ranks() && !hosts_tasks();
   // Ray ends healthy workers with status 1 too, and their driver may be on another host.
   if (!hand_over(is_dismissed ? Parting::Done : Parting::Failed, launch.mark.view(), sender) &&
       environment_value("RAY_RAYLET_PID").empty())
@@ -109,7 +116,7 @@ void print_last_line(uint32_t sender) {
 }
 
 void report_done() {
-  if (launcher().pid == 0 || !choose_own_mark()) return;
+  if (launcher().pid == 0 || hosts_tasks() || !choose_own_mark()) return;
   run_with_deadline([](void*) { hand_over(Parting::Done, launch.mark.view(), 0); }, nullptr,
                     kLongestTelling);
 }

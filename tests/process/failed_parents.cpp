@@ -78,7 +78,8 @@ TEST_CASE("a task's exception that the parent deals with is not blamed") {
   CHECK_CONTAINS(later.report().text, "the application raised KeyError");
 }
 
-TEST_CASE("a parent leaves no dump beside a worker's failure, nor in a folder of its own") {
+TEST_CASE(
+    "a parent leaves no dump beside a worker's failure or a kernel, nor in a folder of its own") {
   const std::string driver = R"(
 import subprocess
 def start(source, **variables):
@@ -88,6 +89,11 @@ def start(source, **variables):
   Job failed;
   failed.run(failed.python(driver + "start('pass'), start('1 / 0'), sys.exit(1)"));
   CHECK(failed.dump_files().size() == 2);
+
+  Job notebook;
+  notebook.run(
+      notebook.python(driver + "start('pass', JPY_PARENT_PID=str(os.getpid())), sys.exit(1)"));
+  CHECK(notebook.dump_files().size() == 1);
 
   Job apart;
   apart.run(apart.python(driver + "start('pass', CUGUARD_DIR='other'), sys.exit(1)"));
