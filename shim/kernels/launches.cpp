@@ -40,7 +40,7 @@ void space_marks(Stream& stream) {
 }
 
 __attribute__((noinline)) bool mark_after(Stream& stream, uint64_t number) {
-  if ((stream.flags & (format::kExactMarks | format::kUnmarked)) == 0) space_marks(stream);
+  if ((load(stream.flags) & (format::kExactMarks | format::kUnmarked)) == 0) space_marks(stream);
   return put_mark(stream, 2 * number);
 }
 
@@ -49,7 +49,7 @@ __attribute__((noinline)) bool mark_after(Stream& stream, uint64_t number) {
 bool needs_leading_mark(const Stream& stream, bool is_collective) {
   const bool is_switch = load(ring.last_stream) != &stream;
   return is_collective ? is_switch || !load(ring.was_collective)
-                       : is_switch && (stream.flags & format::kExactMarks) != 0;
+                       : is_switch && (load(stream.flags) & format::kExactMarks) != 0;
 }
 
 }  // namespace

@@ -122,7 +122,7 @@ bool put_mark(Stream& stream, uint64_t value) {
   uint32_t* mark = load(stream.mark);
   // The driver is asked, since a capture may have begun by a function that is newer than the
   // tables.
-  if (mark == nullptr || (stream.flags & format::kUnmarked) != 0 ||
+  if (mark == nullptr || (load(stream.flags) & format::kUnmarked) != 0 ||
       driver::is_capturing(stream.handle))
     return false;
   const uint64_t before = load(stream.due);

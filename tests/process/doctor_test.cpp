@@ -55,7 +55,7 @@ TEST_CASE("doctor lists a command's libraries, and those that it cannot see into
 }
 
 TEST_CASE("doctor names a program that lost the preload") {
-  SKIP_UNLESS(!is_sanitized(), "the sanitized libraries need their runtime preloaded");
+  SKIP_UNLESS(!is_sanitized(), "the libraries need their sanitizer preloaded");
   Job job;
   Command command = job.python("gpu.fft(512)");
   const std::string python = command[0];

@@ -124,6 +124,8 @@ TEST_CASE("without libunwind the shim says so once, and keeps guarding") {
 }
 
 TEST_CASE("forking under load is safe") {
+  SKIP_UNLESS(!is_sanitized(),
+              "a sanitizer leaves its marks on the stacks that a forked child reuses");
   const Job job;
   const Outcome outcome = job.run(scenario({"fork_under_load"}));
   CHECK(outcome.ending == "exit 0");

@@ -92,6 +92,7 @@ TEST_CASE("run and report work under a small stack limit") {
 }
 
 TEST_CASE("run starts the job when it has no descriptor to spare") {
+  SKIP_UNLESS(!is_sanitized(), "a sanitizer needs descriptors of its own");
   const Outcome outcome =
       Job().run_without_shim(after_setup(R"(ulimit -n 4; exec "$@")", {"sh", "-c", "exit 7"}));
   CHECK(outcome.ending == "exit 7");

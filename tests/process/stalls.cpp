@@ -132,6 +132,8 @@ call("ncclCommFinalize", world.comm)
 }
 
 TEST_CASE("a host-stall names the producer that died, and the pipe that nobody reads") {
+  SKIP_UNLESS(!is_sanitized(),
+              "a sanitizer leaves its marks on the stacks that a forked child reuses");
   const std::string child = R"(
 context = multiprocessing.get_context("fork")
 results = context.Queue()
