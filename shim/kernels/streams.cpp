@@ -202,4 +202,11 @@ void ContextSynchronisation::succeed() const {
     raise_to(stream_table.all[index].finished, launched_[index]);
 }
 
+bool ContextSynchronisation::has_backlog() const {
+  for (size_t index = 0; index < count_; ++index) {
+    if (is_backlog(stream_table.all[index], launched_[index])) return true;
+  }
+  return false;
+}
+
 }  // namespace cuguard::kernels

@@ -78,6 +78,12 @@ void end_stream(CUstream handle);
 
 void end_streams_in(CUcontext context);
 
+/// Whether more than a few of its launches up to that count are not known to have finished.
+inline bool is_backlog(const Stream& stream, uint64_t launched) {
+  constexpr uint64_t kFewLaunches = 8;
+  return launched > load(stream.finished) + kFewLaunches;
+}
+
 /// Around a call that waits for, or finds finished, all the work of a stream or of a context.
 class Synchronisation {
  public:
@@ -87,6 +93,7 @@ class Synchronisation {
   void succeed() const {
     if (stream_ != nullptr) raise_to(stream_->finished, launched_);
   }
+  bool has_backlog() const { return stream_ != nullptr && is_backlog(*stream_, launched_); }
 
   /// Under CUDA_LAUNCH_BLOCKING a launch is counted before the driver has it.
   static uint64_t settled_count(const Stream& stream) {
@@ -102,6 +109,7 @@ class ContextSynchronisation {
  public:
   explicit ContextSynchronisation(CUcontext context);
   void succeed() const;
+  bool has_backlog() const;
 
  private:
   size_t count_;

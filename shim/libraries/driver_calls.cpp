@@ -5,6 +5,7 @@
 #include "libraries/allocations.h"
 #include "libraries/driver_start.h"
 #include "ranks/communicators.h"
+#include "record/calls.h"
 #include "record/readings.h"
 #include "reserve/captures.h"
 #include "reserve/gate.h"
@@ -16,7 +17,11 @@ namespace {
 
 using namespace format;
 
+/// Several times what a reading of free memory takes.
+constexpr uint64_t kLongWait = kMillisecond;
+
 PER_PROCESS WordCache<15> measured_kernels;
+PER_THREAD bool was_long_wait = false;
 
 __attribute__((always_inline)) inline int pass(Invocation& invocation) {
   return invocation.forward();
@@ -52,20 +57,26 @@ int destroy_stream(Invocation& invocation) {
   return measured(invocation);
 }
 
-__attribute__((always_inline)) inline int synchronise_stream(Invocation& invocation) {
-  const kernels::Synchronisation synchronisation(invocation.stream());
+// A reading of free memory that falls due just after a wait keeps the GPU idle, and one on the way
+// into a long wait is free. A wait for a backlog is taken to last as long as the thread's last did.
+__attribute__((always_inline)) inline int synchronise(Invocation& invocation, const auto& work) {
+  const bool has_backlog = work.has_backlog();
+  const uint64_t start = has_backlog ? record::writer.now() : 0;
+  if (has_backlog && rarely(was_long_wait)) record::renew_reading_early(start);
   const int status = invocation.forward();
-  if (status == 0) synchronisation.succeed();
+  if (status == 0) work.succeed();
+  if (has_backlog) was_long_wait = record::writer.now() - start > kLongWait;
   return status;
+}
+
+__attribute__((always_inline)) inline int synchronise_stream(Invocation& invocation) {
+  return synchronise(invocation, kernels::Synchronisation(invocation.stream()));
 }
 
 int synchronise_context(Invocation& invocation) {
   auto* named = as<CUctx_st>(invocation[Role::Context]);
-  const kernels::ContextSynchronisation synchronisation(
-      named != nullptr ? named : driver::current_place().context);
-  const int status = invocation.forward();
-  if (status == 0) synchronisation.succeed();
-  return status;
+  return synchronise(invocation, kernels::ContextSynchronisation(
+                                     named != nullptr ? named : driver::current_place().context));
 }
 
 int init(Invocation& invocation) {

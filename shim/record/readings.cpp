@@ -67,6 +67,14 @@ uint64_t read_free(int ordinal) {
   return free_bytes;
 }
 
+void renew_reading_early(uint64_t time) {
+  const KeptErrno kept;
+  const int ordinal = driver::current_place().device;
+  if (ordinal == kNoDevice) return;
+  const uint64_t taken = load(device(ordinal).reading_time);
+  if (taken != 0 && time > taken + kOldestReading / 2) read_free(ordinal);
+}
+
 void accept_reading(int ordinal, uint64_t free_bytes, uint64_t total_bytes, uint64_t time) {
   Device& entry = device(ordinal);
   Window& window = windows[static_cast<size_t>(ordinal)];

@@ -32,6 +32,10 @@ __attribute__((always_inline)) inline Reading recent_reading(int ordinal, uint64
   return {load(known.free_bytes), age};
 }
 
+/// For a thread with time to spare: renews a reading that has had half its time, so that no hot
+/// call soon has to.
+void renew_reading_early(uint64_t time);
+
 /// Takes in a reading that was begun at `time`, and describes the device at its first.
 void accept_reading(int ordinal, uint64_t free_bytes, uint64_t total_bytes, uint64_t time);
 

@@ -162,6 +162,28 @@ TEST_CASE("a hot call's reading of free memory is at most 100 ms old") {
   CHECK(calls[1].reading_age_us <= 100'000);
 }
 
+TEST_CASE("free memory is read on the way into a wait for a backlog, if the last one was long") {
+  const int earlier = GENERATE(1, 12);
+  const int later = GENERATE(1, 12);
+  Job job;
+  job.set("EARLIER", std::to_string(earlier)).set("LATER", std::to_string(later));
+  const std::string wait = GENERATE("'cudaStreamSynchronize', None", "'cudaDeviceSynchronize'");
+  CHECK_QUIET_SUCCESS(job.run(job.python("def wait(): call(" + wait + R"()
+def step(launches):
+    for _ in range(int(os.environ[launches]) - 1): gpu.launch("layer")
+    function("sim_next_kernel_takes")(c_size_t(50))
+    gpu.launch("layer"), wait()
+gpu.matmul(), gpu.launch("layer"), wait(), step("EARLIER")
+function("sim_take")(0, c_size_t(GIB))
+time.sleep(0.06)
+step("LATER")
+)")));
+  const Dump dump = job.dump();
+  const bool is_renewed =
+      dump.device().free_bytes + kGiB <= dump.last_call("cublasSgemm_v2").free_bytes;
+  CHECK(is_renewed == (earlier > 1 && later > 1));
+}
+
 TEST_CASE("a clean exit shrinks the dump to a summary and the last calls") {
   Job job;
   CHECK_QUIET_SUCCESS(job.run(job.python("for size in range(1, 5001): gpu.matmul(size)")));
