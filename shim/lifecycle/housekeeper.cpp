@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include <optional>
+#include <utility>
 
 #include "base/deadline.h"
 #include "base/thread.h"
@@ -63,13 +64,12 @@ void sync_without_waiting() {
   }
 }
 
-void sleep_and_notice_stops() {
+/// Neither a chore nor the sleep takes as long as the heartbeat's limit, unless the process stood.
+void notice_stop(uint64_t& last_look) {
   constexpr uint32_t kMostStops = 64;  // A gang scheduler must not fill the facts.
   static PER_PROCESS uint32_t stops = 0;
-  const uint64_t before = record::now();
-  sleep_for(kTick);
   const uint64_t time = record::now();
-  if (time - before <= format::kHeartbeatLimitNs) return;
+  if (time - std::exchange(last_look, time) <= format::kHeartbeatLimitNs) return;
   record::append(stops++ < kMostStops ? record::Journal::Facts : record::Journal::Events,
                  format::NoteKind::Fact, {}, {},
                  {format::fact::kContinuedTime, (Text<24>() << time).view()});
@@ -78,6 +78,7 @@ void sleep_and_notice_stops() {
 void* keep_house(void* /*argument*/) {
   sys(SYS_prctl, PR_SET_NAME, "cuguard");
   store(housekeeper_thread, thread_id());
+  uint64_t last_look = record::now();
   for (uint64_t tick = 0;; ++tick) {
     if (tick % kTicksPerSample == 0) {
       record::sample_host();
@@ -88,6 +89,7 @@ void* keep_house(void* /*argument*/) {
     }
     crash::deliver_stuck_termination();
     kernels::watch_streams();
+    notice_stop(last_look);  // Before the hang watch's questions hide the gap from a reader.
     ranks::watch_for_hangs();
     stalls::sample_pace();
     stalls::watch_for_standstill();
@@ -95,7 +97,9 @@ void* keep_house(void* /*argument*/) {
     reserve::extend_curve(false);
     store(record::header().heartbeat_time, record::now());
     if (tick % kTicksPerSync == 0) sync_without_waiting();
-    sleep_and_notice_stops();
+    notice_stop(last_look);
+    sleep_for(kTick);
+    notice_stop(last_look);
   }
 }
 

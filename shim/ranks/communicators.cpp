@@ -163,9 +163,9 @@ void poll(Tracker& tracker) {
   if (tracker.state() != State::Ready || load(table.is_exiting)) return;
   Communicator& entry = *tracker.entry;
   const uint64_t before = load(entry.finished_operations);
+  store(entry.checked_time, record::now());  // First, so that a stop while it asks leaves a gap.
   tracker.completion.poll(entry.finished_operations);
-  entry.checked_time = record::now();
-  if (load(entry.finished_operations) != before) store(entry.progress_time, entry.checked_time);
+  if (load(entry.finished_operations) != before) store(entry.progress_time, record::now());
 }
 
 bool has_unfinished(const Tracker& tracker) {

@@ -292,9 +292,12 @@ load_batch()
 TEST_CASE("a stopped rank is shown as stopped, and is the cause although it entered") {
   Job job;
   job.set("SIM_NCCL_STALL_AT", "21");
+  // The second finds the shim's own thread at work, as it asks whether the collective has ended.
+  const std::string stop =
+      GENERATE("os.kill(os.getpid(), signal.SIGSTOP)", "function('sim_stop_in_next_query')()");
   const Ranks ranks = start_training(job, 2, R"(
 world.all_reduce()
-if rank: os.kill(os.getpid(), signal.SIGSTOP)
+if rank: )" + stop + R"(
 world.wait()
 )");
   ranks[0]->await("ncclAllReduce");

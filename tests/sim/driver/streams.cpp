@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -37,6 +38,8 @@ namespace {
 constexpr uint64_t kStreamBytes = 2 * kMiB;
 constexpr uint64_t kGraphBytes = 2 * kMiB;
 constexpr uint64_t kQueueDepth = 1024;
+
+std::atomic<bool> stops_in_next_query = false;
 
 // Nothing here is destroyed, because programs call CUDA while they exit.
 std::recursive_mutex mutex;  // Over every queue and graph. Work may ask about other streams.
@@ -259,7 +262,10 @@ SIM_EXPORT CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   return CUDA_SUCCESS;
 }
 
+void sim_stop_in_next_query() { stops_in_next_query = true; }
+
 CUresult cuEventQuery(CUevent event) {
+  if (stops_in_next_query.exchange(false)) std::ignore = raise(SIGSTOP);
   SIM_TRY(check_may_ask(event));
   const bool done =
       (event->stream == nullptr || has_reached(event->stream, event->position)) &&
