@@ -303,8 +303,9 @@ struct Communicator {
   uint64_t end_time;  ///< When it failed, was destroyed or was aborted.
   uint64_t async_error_time;
   uint64_t progress_time;  ///< When finished_operations last rose.
-  /// When the GPU was last asked. An abort ends the asking. For one that is still being made after
-  /// its call has returned: when the job was last seen waiting for it.
+  /// When the GPU was last asked, or else when it became ready. An abort ends the asking. For one
+  /// that is still being made after its call has returned: when the job was last seen waiting for
+  /// it.
   uint64_t checked_time;
   uint64_t collectives;          ///< The last Call::sequence of a collective.
   uint64_t operations;           ///< The last Call::operation.

@@ -9,6 +9,8 @@ namespace cuguard::format {
 namespace fact {
 /// The last time that the process went on after a stop of more than kHeartbeatLimitNs.
 inline constexpr const char* kContinuedTime = "continued_time";
+/// When it was last seen running before that stop.
+inline constexpr const char* kStoppedTime = "stopped_time";
 }  // namespace fact
 
 /// Bits of StandstillNote::flags.

@@ -66,13 +66,17 @@ void sync_without_waiting() {
 
 /// Neither a chore nor the sleep takes as long as the heartbeat's limit, unless the process stood.
 void notice_stop(uint64_t& last_look) {
-  constexpr uint32_t kMostStops = 64;  // A gang scheduler must not fill the facts.
+  constexpr uint32_t kMostStops = 32;  // A gang scheduler must not fill the facts.
   static PER_PROCESS uint32_t stops = 0;
   const uint64_t time = record::now();
-  if (time - std::exchange(last_look, time) <= format::kHeartbeatLimitNs) return;
-  record::append(stops++ < kMostStops ? record::Journal::Facts : record::Journal::Events,
-                 format::NoteKind::Fact, {}, {},
-                 {format::fact::kContinuedTime, (Text<24>() << time).view()});
+  const uint64_t before = std::exchange(last_look, time);
+  if (time - before <= format::kHeartbeatLimitNs) return;
+  const auto journal = stops++ < kMostStops ? record::Journal::Facts : record::Journal::Events;
+  const auto note = [journal](const char* key, uint64_t value) {
+    record::append(journal, format::NoteKind::Fact, {}, {}, {key, (Text<24>() << value).view()});
+  };
+  note(format::fact::kStoppedTime, before);
+  note(format::fact::kContinuedTime, time);
 }
 
 void* keep_house(void* /*argument*/) {

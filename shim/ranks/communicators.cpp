@@ -122,6 +122,7 @@ void set_ready(Tracker& tracker) {
   const int device = entry.device == kNoDevice ? ask(tracker.queries.device, kNoDevice) : kNoDevice;
   if (device >= 0 && device < driver::kMaxDevices) entry.device = static_cast<int8_t>(device);
   entry.last_call.state = CallState::Returned;
+  store(entry.checked_time, record::now());
   if (table.has_exit_hook.first()) std::atexit(stop_polling);
 }
 

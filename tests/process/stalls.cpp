@@ -295,7 +295,10 @@ TEST_CASE("a stopped rank is shown as stopped, and is the cause although it ente
   // The second finds the shim's own thread at work, as it asks whether the collective has ended.
   const std::string stop =
       GENERATE("os.kill(os.getpid(), signal.SIGSTOP)", "function('sim_stop_in_next_query')()");
+  // After a pause the shim knows that the earlier collectives have ended.
+  job.set("PAUSE", GENERATE("0", "0.3"));
   const Ranks ranks = start_training(job, 2, R"(
+time.sleep(float(os.environ["PAUSE"]))
 world.all_reduce()
 if rank: )" + stop + R"(
 world.wait()
@@ -315,6 +318,27 @@ world.wait()
   const Report ended = job.report();
   CHECK(ended.rank == 1);
   CHECK_CONTAINS(ended.text, "was stopped");
+}
+
+TEST_CASE("the time for which all ranks were stopped is no hang, but a wait before it is") {
+  const bool had_hung = GENERATE(false, true);
+  Job job;
+  job.set("SIM_NCCL_STALL_AT", "21").set("WAIT", had_hung ? "2" : "0");
+  const Ranks ranks = start_training(job, 2, R"(
+time.sleep(0.3)
+world.all_reduce()
+time.sleep(float(os.environ["WAIT"]))
+print("stopping", file=sys.stderr, flush=True)
+os.kill(os.getpid(), signal.SIGSTOP)
+world.wait()
+)");
+  for (const auto& rank : ranks) rank->await("stopping");
+  pause_for(Seconds(5.5));
+  for (const int signal : {SIGTERM, SIGCONT}) {
+    for (const auto& rank : ranks) rank->send(signal);
+  }
+  wait_for_all(ranks);
+  CHECK(job.report().cause == (had_hung ? "transport-stall" : "killed"));
 }
 
 TEST_CASE(

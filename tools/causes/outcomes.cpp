@@ -39,7 +39,7 @@ bool is_hang(const Process& process, const Wait& wait, const std::optional<Diagn
   const double end = diagnosis ? diagnosis->death.onset : process.last_alive;
   if (wait.broken && *wait.broken <= end + kSameMoment)
     return *wait.broken - wait.since >= std::min(limit, kBeforeAnAbort);
-  const double waited = end - wait.since;
+  const double waited = std::min(end, process.stop_time.value_or(end)) - wait.since;
   if (!diagnosis) return waited >= limit;
   const Death& death = diagnosis->death;
   if (lost_a_peer(*diagnosis)) return waited >= std::min(limit, kBeforeAnAbort);

@@ -62,22 +62,25 @@ bool is_frozen(uint32_t pid) {
 
 /// A launcher continues a stopped process so that it can take its SIGTERM. Either the shim then had
 /// time to note the stop, or it had last asked the GPU long before.
-bool was_stopped(const Process& process) {
+std::optional<double> find_last_stop(const Process& process) {
   const auto signal = std::ranges::find(process.signals, SIGTERM,
                                         [](const Signal& each) { return each.note.signal; });
-  if (signal == process.signals.end()) return false;
+  if (process.state != State::Signaled || signal == process.signals.end()) return std::nullopt;
   const double ended = signal->time;
-  const std::string continued(process.fact(format::fact::kContinuedTime));
-  if (!continued.empty() &&
-      std::abs(seconds(std::strtoull(continued.c_str(), nullptr, 10)) - ended) < 1) {
-    return true;
-  }
+  const auto noted = [&](const char* key) {
+    return seconds(std::strtoull(std::string(process.fact(key)).c_str(), nullptr, 10));
+  };
+  const double continued = noted(format::fact::kContinuedTime);
+  if (continued > 0 && std::abs(continued - ended) < 1) return noted(format::fact::kStoppedTime);
+  if (!process.fact(std::string(format::fact::kLacksPrefix) + "housekeeper").empty())
+    return std::nullopt;
   double asked = 0;
   for (const format::Communicator& each : process.communicators) {
     if (each.state == format::CommunicatorState::Ready)
       asked = std::max(asked, seconds(each.checked_time));
   }
-  return asked > 0 && process.exceptions.empty() && ended - asked > kHeartbeatLimit;
+  const bool has_gap = asked > 0 && process.exceptions.empty() && ended - asked > kHeartbeatLimit;
+  return has_gap ? std::optional(asked) : std::nullopt;
 }
 
 /// Also sees whether it is stopped.
@@ -146,7 +149,8 @@ void settle_liveness(std::span<Process> processes, bool patient) {
   const double now = now_unix();
   std::vector<Process*> doubtful;
   for (Process& process : processes) {
-    process.is_stopped = process.state == State::Signaled && was_stopped(process);
+    process.stop_time = find_last_stop(process);
+    process.is_stopped = process.stop_time.has_value();
     if (process.state != State::Vanished) continue;
     const double age = now - process.start_unix() - process.last_alive;
     if (is_local(process)) {

@@ -155,6 +155,7 @@ struct Process {
   State state = State::Vanished;
   /// By a signal, a frozen cgroup or a debugger: now, or until the signal that ended it.
   bool is_stopped = false;
+  std::optional<double> stop_time;  ///< When that stop began, if it lasted until the signal.
 
   // Settled when processes are grouped into runs.
   std::optional<int> rank;
