@@ -322,6 +322,8 @@ world.wait()
 
 TEST_CASE("the time for which all ranks were stopped is no hang, but a wait before it is") {
   const bool had_hung = GENERATE(false, true);
+  // The second rank may find that its peer has gone before it takes a SIGTERM, or get none.
+  const bool outlives_its_peer = GENERATE(false, true);
   Job job;
   job.set("SIM_NCCL_STALL_AT", "21").set("WAIT", had_hung ? "2" : "0");
   const Ranks ranks = start_training(job, 2, R"(
@@ -330,15 +332,32 @@ world.all_reduce()
 time.sleep(float(os.environ["WAIT"]))
 print("stopping", file=sys.stderr, flush=True)
 os.kill(os.getpid(), signal.SIGSTOP)
-world.wait()
+try: world.wait()
+finally: time.sleep(0.3)
 )");
   for (const auto& rank : ranks) rank->await("stopping");
   pause_for(Seconds(5.5));
-  for (const int signal : {SIGTERM, SIGCONT}) {
-    for (const auto& rank : ranks) rank->send(signal);
-  }
-  wait_for_all(ranks);
+  for (const int signal : {SIGTERM, SIGCONT}) ranks[0]->send(signal);
+  ranks[0]->wait();
+  if (!outlives_its_peer) ranks[1]->send(SIGTERM);
+  ranks[1]->send(SIGCONT);
+  ranks[1]->wait();
   CHECK(job.report().cause == (had_hung ? "transport-stall" : "killed"));
+}
+
+TEST_CASE("a hang that the job aborts is seen although the driver held up the shim's question") {
+  Job job;
+  job.set("SIM_NCCL_STALL_AT", "21");
+  wait_for_all(start_training(job, 2, R"(
+time.sleep(0.3)
+function("sim_next_query_takes")(5500)
+world.all_reduce()
+time.sleep(5.2)
+gpu.call("ncclCommAbort", world.comm)
+time.sleep(0.5)
+sys.exit(1)
+)"));
+  CHECK(job.report().cause == "transport-stall");
 }
 
 TEST_CASE(

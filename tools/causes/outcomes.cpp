@@ -37,9 +37,16 @@ bool lost_a_peer(const Diagnosis& diagnosis) {
 bool is_hang(const Process& process, const Wait& wait, const std::optional<Diagnosis>& diagnosis) {
   const double limit = hang_limit(process);
   const double end = diagnosis ? diagnosis->death.onset : process.last_alive;
-  if (wait.broken && *wait.broken <= end + kSameMoment)
-    return *wait.broken - wait.since >= std::min(limit, kBeforeAnAbort);
-  const double waited = std::min(end, process.stop_time.value_or(end)) - wait.since;
+  const auto waited_until = [&](double time) {
+    return time - wait.since - process.last_stop.overlap(wait.since, time);
+  };
+  if (wait.broken && *wait.broken <= end + kSameMoment) {
+    // A driver that holds up the shim's question until the job's abort looks like a stop.
+    const double waited =
+        wait.broken_by_error ? waited_until(*wait.broken) : *wait.broken - wait.since;
+    return waited >= std::min(limit, kBeforeAnAbort);
+  }
+  const double waited = waited_until(end);
   if (!diagnosis) return waited >= limit;
   const Death& death = diagnosis->death;
   if (lost_a_peer(*diagnosis)) return waited >= std::min(limit, kBeforeAnAbort);

@@ -60,18 +60,15 @@ bool is_frozen(uint32_t pid) {
   return false;
 }
 
-/// A launcher continues a stopped process so that it can take its SIGTERM. Either the shim then had
-/// time to note the stop, or it had last asked the GPU long before.
-std::optional<double> find_last_stop(const Process& process) {
-  const auto signal = std::ranges::find(process.signals, SIGTERM,
-                                        [](const Signal& each) { return each.note.signal; });
-  if (process.state != State::Signaled || signal == process.signals.end()) return std::nullopt;
-  const double ended = signal->time;
+Stop noted_stop(const Process& process) {
   const auto noted = [&](const char* key) {
     return seconds(std::strtoull(std::string(process.fact(key)).c_str(), nullptr, 10));
   };
-  const double continued = noted(format::fact::kContinuedTime);
-  if (continued > 0 && std::abs(continued - ended) < 1) return noted(format::fact::kStoppedTime);
+  return {noted(format::fact::kStoppedTime), noted(format::fact::kContinuedTime)};
+}
+
+/// When the shim last asked the GPU, if only a stop explains that it did not ask again by the end.
+std::optional<double> last_question_before_a_gap(const Process& process, double end) {
   if (!process.fact(std::string(format::fact::kLacksPrefix) + "housekeeper").empty())
     return std::nullopt;
   double asked = 0;
@@ -79,8 +76,25 @@ std::optional<double> find_last_stop(const Process& process) {
     if (each.state == format::CommunicatorState::Ready)
       asked = std::max(asked, seconds(each.checked_time));
   }
-  const bool has_gap = asked > 0 && process.exceptions.empty() && ended - asked > kHeartbeatLimit;
-  return has_gap ? std::optional(asked) : std::nullopt;
+  // An exception may lead to the exit, which ends the asking.
+  if (!process.exceptions.empty()) end = std::min(end, process.exceptions.front().time);
+  return asked > 0 && end - asked > kHeartbeatLimit ? std::optional(asked) : std::nullopt;
+}
+
+/// A launcher continues a stopped process so that it can take its SIGTERM. Either the shim then had
+/// time to note the stop, or it had last asked the GPU long before.
+void find_last_stop(Process& process) {
+  process.last_stop = noted_stop(process);
+  process.is_stopped = false;
+  const auto signal = std::ranges::find(process.signals, SIGTERM,
+                                        [](const Signal& each) { return each.note.signal; });
+  if (process.state != State::Signaled || signal == process.signals.end()) return;
+  if (process.last_stop.until > 0 && std::abs(process.last_stop.until - signal->time) < 1) {
+    process.is_stopped = true;
+  } else if (const auto asked = last_question_before_a_gap(process, signal->time)) {
+    process.last_stop = {*asked, signal->time};
+    process.is_stopped = true;
+  }
 }
 
 /// Also sees whether it is stopped.
@@ -149,8 +163,7 @@ void settle_liveness(std::span<Process> processes, bool patient) {
   const double now = now_unix();
   std::vector<Process*> doubtful;
   for (Process& process : processes) {
-    process.stop_time = find_last_stop(process);
-    process.is_stopped = process.stop_time.has_value();
+    find_last_stop(process);
     if (process.state != State::Vanished) continue;
     const double age = now - process.start_unix() - process.last_alive;
     if (is_local(process)) {

@@ -2,6 +2,7 @@
 // stacks stay in the file until a Record asks for them. All text here is printable.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -77,6 +78,16 @@ struct Exception {
   std::string type;
   std::string message;
   std::vector<PythonFrame> traceback;
+};
+
+/// A time for which a process did not run.
+struct Stop {
+  double from = 0;
+  double until = 0;
+
+  double overlap(double start, double end) const {
+    return std::max(0.0, std::min(end, until) - std::max(start, from));
+  }
 };
 
 struct Rescue {
@@ -155,7 +166,7 @@ struct Process {
   State state = State::Vanished;
   /// By a signal, a frozen cgroup or a debugger: now, or until the signal that ended it.
   bool is_stopped = false;
-  std::optional<double> stop_time;  ///< When that stop began, if it lasted until the signal.
+  Stop last_stop;  ///< Empty when none is known.
 
   // Settled when processes are grouped into runs.
   std::optional<int> rank;

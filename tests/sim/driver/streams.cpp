@@ -40,6 +40,7 @@ constexpr uint64_t kGraphBytes = 2 * kMiB;
 constexpr uint64_t kQueueDepth = 1024;
 
 std::atomic<bool> stops_in_next_query = false;
+std::atomic<uint64_t> next_query_milliseconds = 0;
 
 // Nothing here is destroyed, because programs call CUDA while they exit.
 std::recursive_mutex mutex;  // Over every queue and graph. Work may ask about other streams.
@@ -263,9 +264,11 @@ SIM_EXPORT CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
 }
 
 void sim_stop_in_next_query() { stops_in_next_query = true; }
+void sim_next_query_takes(uint64_t milliseconds) { next_query_milliseconds = milliseconds; }
 
 CUresult cuEventQuery(CUevent event) {
   if (stops_in_next_query.exchange(false)) std::ignore = raise(SIGSTOP);
+  std::this_thread::sleep_for(std::chrono::milliseconds(next_query_milliseconds.exchange(0)));
   SIM_TRY(check_may_ask(event));
   const bool done =
       (event->stream == nullptr || has_reached(event->stream, event->position)) &&
