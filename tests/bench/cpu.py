@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -83,6 +84,21 @@ def hot_calls():
     show("  control: the same without the shim", over(times["real_many"], times["real_one"]))
 
 
+def tensors():
+    ctypes.CDLL("libc10_cuda.so", os.RTLD_GLOBAL)
+    report = load_loops().report_tensors
+    report.restype = ctypes.c_double
+    report(HOOKED, 1000, 0)  # The first tensors are followed with their stacks.
+    for label, steps, other_bytes in (
+        ("a tensor's report, added ns", 100, 0),
+        ("  after 4 MiB of other memory", 2, 4 << 20),
+    ):
+        hooked, real = (partial(report, leaf, steps, other_bytes) for leaf in (HOOKED, REAL))
+        times = in_turns(40, hooked=hooked, real=real, again=real)
+        show(label, less(times["hooked"], times["real"]))
+        show("  control", less(times["again"], times["real"]))
+
+
 def walk_frames():
     frame = sys._getframe(1)
     while frame:
@@ -116,7 +132,7 @@ def start_process(variables):
 
 
 def main():
-    print(child("hot_calls", SHIM), end="")
+    print(child("hot_calls", SHIM), child("tensors", SHIM), sep="", end="")
     times = in_turns(
         300,
         shim=lambda: start_process(SHIM),
@@ -131,4 +147,4 @@ def main():
         show("host MiB after 100 million calls", added[-1:], 32, f"{added[0]:.2f} after 10 million")
 
 
-{"hot_calls": hot_calls, "many_stacks": many_stacks}.get(sys.argv[-1], main)()
+{"hot_calls": hot_calls, "tensors": tensors, "many_stacks": many_stacks}.get(sys.argv[-1], main)()

@@ -4,6 +4,7 @@
 #include <libunwind.h>
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <ctime>
 #include <random>
@@ -117,6 +118,32 @@ extern "C" void* visit_stacks(Loop* loop) {
 extern "C" void visit_many_stacks(int calls) {
   leaf = kHooked;
   for (int call = 0; call < calls; ++call) outer<10, 5>(static_cast<uint32_t>(call));
+}
+
+/// Nanoseconds for PyTorch's report of one tensor, in steps that make 95 and free them. Before each
+/// report, that many bytes of other memory pass through the processor's caches.
+extern "C" double report_tensors(int which, int steps, int other_bytes) {
+  using Clock = std::chrono::steady_clock;
+  using Report = void(uintptr_t, int64_t, size_t, size_t, uint16_t);
+  constexpr int kTensors = 95;
+  constexpr int64_t kBytes = 1 << 20;
+  constexpr uint16_t kFirstGpu = 1;
+  auto* report = find<Report>(which == kReal ? "libc10_cuda.so" : "libcuguard.so",
+                              "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", kReal);
+  std::vector<char> other(static_cast<size_t>(other_bytes));
+  std::chrono::duration<double, std::nano> spent{};
+  size_t live = 0;
+  for (int call = 0; call < steps * 2 * kTensors; ++call) {
+    const int64_t bytes = call / kTensors % 2 == 0 ? kBytes : -kBytes;
+    live += static_cast<size_t>(bytes);
+    for (size_t at = 0; at < other.size(); at += 64) ++other[at];
+    asm volatile("" : : "r"(other.data()) : "memory");
+    const auto start = Clock::now();
+    report(static_cast<uintptr_t>((1 + call % kTensors) * kBytes), bytes, live, kTensors * kBytes,
+           kFirstGpu);
+    spent += Clock::now() - start;
+  }
+  return spent.count() / (steps * 2 * kTensors);
 }
 
 /// Nanoseconds for one launch.
