@@ -317,6 +317,8 @@ struct Communicator {
   std::array<uint16_t, 3> unused;
   uint64_t sampled_time;  ///< From its first finished operation to its last, as far as sampled.
   uint64_t waited_time;   ///< How much of that the GPU stood at one of its operations.
+  /// Not 0 while the driver leaves a question of that time open: more may have finished since.
+  uint64_t unanswered_time;
 };
 
 /// The sends to, and the receives from, one rank of a communicator.

@@ -38,8 +38,9 @@ extern constinit __attribute__((visibility("hidden"))) Process process;
 /// Whether settings.log is Calls, on the page that a hot call reads anyway.
 inline INHERITED_HOT bool is_logging_calls = false;
 
-/// 0 until it runs.
+/// 0 unless they run.
 inline PER_PROCESS uint32_t housekeeper_thread = 0;
+inline PER_PROCESS uint32_t poller_thread = 0;
 
 /// Reads the settings and the working directory. In a set-uid or file-capability process it reads
 /// neither, and turns the shim off.

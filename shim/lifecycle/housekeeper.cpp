@@ -64,7 +64,7 @@ void sync_without_waiting() {
   }
 }
 
-/// A gap past the heartbeat's limit counts as a stop. A driver that holds a chore looks the same.
+/// A gap past the heartbeat's limit counts as a stop. So no chore may wait for the driver.
 void notice_stop(uint64_t& last_look) {
   constexpr uint32_t kMostStops = 32;  // A gang scheduler must not fill the facts.
   static PER_PROCESS uint32_t stops = 0;

@@ -164,7 +164,6 @@ void poll(Tracker& tracker) {
   if (tracker.state() != State::Ready || load(table.is_exiting)) return;
   Communicator& entry = *tracker.entry;
   const uint64_t before = load(entry.finished_operations);
-  store(entry.checked_time, record::now());  // First, so that a stop while it asks leaves a gap.
   tracker.completion.poll(entry.finished_operations);
   if (load(entry.finished_operations) != before) store(entry.progress_time, record::now());
 }

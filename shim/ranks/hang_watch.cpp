@@ -5,6 +5,7 @@
 #include "base/word_map.h"
 #include "cuguard/launches.h"
 #include "ranks/alarm.h"
+#include "ranks/poller.h"
 #include "record/calls.h"
 #include "record/functions.h"
 #include "record/storage.h"
@@ -85,7 +86,7 @@ Call waiting_call(const Communicator& entry) {
   return call != nullptr ? *call : entry.last_call;
 }
 
-void log_wait(const WaitNote& note, uint64_t time) {
+void log_wait(const WaitNote& note, uint64_t time, bool is_unanswered) {
   const Call& call = note.call;
   const uint64_t site = mix(uint64_t{call.native_stack} << 32U | call.python_stack, call.function);
   if (watch.logged_sites.find(site) != 0 || !watch.logged_sites.set(site, 1)) return;
@@ -100,7 +101,8 @@ void log_wait(const WaitNote& note, uint64_t time) {
     python::append_site(main.view(), line << " (main thread at ");
     line << ')';
   }
-  line << " has waited " << (time - note.since + kSecond / 2) / kSecond
+  line << (is_unanswered ? " has had no answer from the driver for " : " has waited ")
+       << (time - note.since + kSecond / 2) / kSecond
        << " s; the job goes on, and all stacks are saved in " << Plain{record::dump_path()};
   log(LogLevel::Warn, line.view());
 }
@@ -127,7 +129,7 @@ void check(const Tracker& tracker, Wait& wait, uint64_t time, uint32_t& incident
 void watch_for_hangs() {
   const std::span<Tracker> all = trackers();
   if (all.empty()) return;
-  if (const TimedLock lock(polling, 0); lock) std::ranges::for_each(all, poll);
+  poll_without_blocking();
   if (process.settings.hang_after_ns == 0) return;
 
   const uint64_t time = record::now();
@@ -147,7 +149,8 @@ void watch_for_hangs() {
       const WaitNote& note = watch.waits[index].note;
       const bool may_be_at_work =
           all[index].state() == CommunicatorState::Creating && time - note.since < kUsualCreation;
-      if (note.incident == incident && !may_be_at_work) log_wait(note, time);
+      if (note.incident == incident && !may_be_at_work)
+        log_wait(note, time, all[index].entry->unanswered_time != 0);
     }
   }
   // The rank that the others wait for is usually the one that waits for nothing.

@@ -26,7 +26,7 @@ void repay(int device) {
   Attempts& past = attempts[static_cast<size_t>(device)];
   const uint64_t since = monotonic_now() - past.last_time;
   if (since < past.pause || is_private_pool_open() || reserve::is_any_capture_live() ||
-      ranks::any_operation_is_open() ||
+      std::ranges::any_of(ranks::trackers(), ranks::has_unfinished) ||
       !start_errand({.purpose = Purpose::Repayment, .device = device, .wanted_bytes = 1})) {
     return;
   }

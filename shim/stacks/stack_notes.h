@@ -58,7 +58,8 @@ void for_each_thread(Visit visit, const char* folder = "/proc/self/task") {
     for (size_t offset = 0; offset < static_cast<size_t>(size);
          offset += *as<uint16_t>(word(&buffer[offset + kLengthOffset]))) {
       const uint64_t thread = parse_number(&buffer[offset + kNameOffset]);
-      if (thread != 0 && thread != self && thread != load(housekeeper_thread))
+      if (thread != 0 && thread != self && thread != load(housekeeper_thread) &&
+          thread != load(poller_thread))
         visit(static_cast<uint32_t>(thread));
     }
   }

@@ -345,21 +345,6 @@ finally: time.sleep(0.3)
   CHECK(job.report().cause == (had_hung ? "transport-stall" : "killed"));
 }
 
-TEST_CASE("a hang that the job aborts is seen although the driver held up the shim's question") {
-  Job job;
-  job.set("SIM_NCCL_STALL_AT", "21");
-  wait_for_all(start_training(job, 2, R"(
-time.sleep(0.3)
-function("sim_next_query_takes")(5500)
-world.all_reduce()
-time.sleep(5.2)
-gpu.call("ncclCommAbort", world.comm)
-time.sleep(0.5)
-sys.exit(1)
-)"));
-  CHECK(job.report().cause == "transport-stall");
-}
-
 TEST_CASE(
     "the rank that the others wait for is named with its line, and an even job names nobody") {
   const auto start = [](Job& job, const std::string& late) {

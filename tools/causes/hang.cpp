@@ -10,14 +10,6 @@ namespace {
 
 using Role = Outcome::Role;
 
-const format::Peer* peer_entry(const Member& member, int rank) {
-  const auto& peers = member.process->peers;
-  const auto found = std::ranges::find_if(peers, [&](const format::Peer& peer) {
-    return peer.communicator == member.entry->id && peer.rank == rank;
-  });
-  return found == peers.end() ? nullptr : &*found;
-}
-
 class Graph {
  public:
   Graph(const Run& run, const std::vector<Group>& groups, const Outcomes& outcomes)
@@ -113,11 +105,10 @@ class Graph {
                  (is_send ? FunctionKind::Receive : FunctionKind::Send) &&
              peer->process->argument(other, "peer") == static_cast<uint64_t>(self.entry->rank);
     });
-    const format::Peer* counts = peer_entry(*peer, self.entry->rank);
-    const bool entered =
-        counterpart != peer->calls.end()
-            ? !came_late(*peer->process, *counterpart)
-            : counts != nullptr && (is_send ? counts->receives : counts->sends) >= sequence;
+    const format::Peer counts = peer->counts_with(self.entry->rank);
+    const bool entered = counterpart != peer->calls.end()
+                             ? !came_late(*peer->process, *counterpart)
+                             : (is_send ? counts.receives : counts.sends) >= sequence;
     // Entered and not among its unfinished operations: the peer's side is done.
     const bool done = entered && !is_pending && counterpart == peer->calls.end();
     if (!done) add_blocker(stall, *peer->process, peer->entry->device, entered);

@@ -40,12 +40,8 @@ bool is_hang(const Process& process, const Wait& wait, const std::optional<Diagn
   const auto waited_until = [&](double time) {
     return time - wait.since - process.last_stop.overlap(wait.since, time);
   };
-  if (wait.broken && *wait.broken <= end + kSameMoment) {
-    // A driver that holds up the shim's question until the job's abort looks like a stop.
-    const double waited =
-        wait.broken_by_error ? waited_until(*wait.broken) : *wait.broken - wait.since;
-    return waited >= std::min(limit, kBeforeAnAbort);
-  }
+  if (wait.broken && *wait.broken <= end + kSameMoment)
+    return waited_until(*wait.broken) >= std::min(limit, kBeforeAnAbort);
   const double waited = waited_until(end);
   if (!diagnosis) return waited >= limit;
   const Death& death = diagnosis->death;

@@ -195,8 +195,15 @@ Coverage::Coverage(const Run& run, const std::vector<Group>& groups, const Dumps
     gaps_.push_back({Kind::MissingMembers, {Ranks}});
   }
   if (has_unplaced_dump(run, dumps)) gaps_.push_back({Kind::UnplacedDump, {Ranks}});
+  std::set<const Process*> unsure;
+  for (const Group& group : groups) {
+    for (const Member& member : group.members) {
+      if (member.is_unsure) unsure.insert(member.process);
+    }
+  }
   for (const Process* process : run.processes) {
     const size_t first = gaps_.size();
+    if (unsure.contains(process)) gaps_.push_back({Kind::SilentDriver, {Waits}});
     add_losses(gaps_, *process);
     add_shim_limits(gaps_, *process);
     add_blind_spots(gaps_, *process, run, !groups.empty());

@@ -59,6 +59,7 @@ struct Gap {
     PeriodicCopy,
     GraphReplays,
     UntrackedProgress,
+    SilentDriver,
     StaticNccl,
     NoCollectives,
     HiddenNeighbours,

@@ -5,6 +5,7 @@
 #include "cuguard/settings.h"
 #include "model/activity.h"
 #include "model/joiners.h"
+#include "model/unanswered.h"
 #include "reader/parallel.h"
 
 namespace cuguard::tool {
@@ -34,12 +35,11 @@ bool is_operation(FunctionKind kind) {
 }
 
 void keep_if_near(const Membership& membership, const Call& call, FunctionKind kind) {
-  const Communicator& entry = *membership.member->entry;
+  const uint64_t finished = membership.member->finished;
   const bool near_front = kind == FunctionKind::Collective &&
                           call.sequence + kBehind > membership.front &&
                           call.sequence <= membership.front + kAhead;
-  const bool next_to_run = call.operation > entry.finished_operations &&
-                           call.operation - entry.finished_operations <= kMostPending;
+  const bool next_to_run = call.operation > finished && call.operation - finished <= kMostPending;
   if ((near_front || next_to_run) &&
       membership.member->calls.size() < kBehind + kAhead + kMostPending) {
     membership.member->calls.push_back(call);
@@ -59,9 +59,9 @@ void list_peers(Member& member, std::vector<Call>& pending) {
   const Call* before = nullptr;
   bool has_started = true;
   for (const Call& call : pending) {
-    has_started = has_started &&
-                  (before != nullptr ? continues_group(*member.process, *before, call)
-                                     : call.operation == member.entry->finished_operations + 1);
+    has_started =
+        has_started && (before != nullptr ? continues_group(*member.process, *before, call)
+                                          : call.operation == member.finished + 1);
     before = &call;
     const auto rank = member.process->argument(call, "peer");
     if (!rank) continue;
@@ -116,7 +116,7 @@ std::vector<Call> oldest_unfinished(const Member& member) {
   const Communicator& entry = *member.entry;
   std::vector<Call> calls;
   for (const Call& call : member.calls) {
-    if (call.operation != entry.finished_operations + 1 + calls.size()) continue;
+    if (call.operation != member.finished + 1 + calls.size()) continue;
     if (!calls.empty() && !continues_group(*member.process, calls.back(), call)) break;
     calls.push_back(call);
   }
@@ -124,8 +124,7 @@ std::vector<Call> oldest_unfinished(const Member& member) {
   // The record has moved past it. The note of the wait has a copy.
   for (const auto& each : member.process->waits) {
     const Call& call = each.note.call;
-    if (call.operation == entry.finished_operations + 1 &&
-        member.process->argument(call, "comm") == entry.id)
+    if (call.operation == member.finished + 1 && member.process->argument(call, "comm") == entry.id)
       return {call};
   }
   return {entry.last_call};
@@ -170,7 +169,7 @@ std::optional<Wait> find_wait(const Member& member) {
   if (wait.creating) {
     if (entry.state == CommunicatorState::Creating && is_left_alone(member)) return std::nullopt;
     wait.calls = {entry.last_call};
-  } else if (entry.untracked == 0 && entry.operations > entry.finished_operations) {
+  } else if (entry.untracked == 0 && entry.operations > member.finished) {
     wait.calls = oldest_unfinished(member);
   } else {
     return std::nullopt;
@@ -216,6 +215,13 @@ PendingPeer Member::pending_with(int rank) const {
   return found != peers.end() && found->rank == rank ? *found : PendingPeer();
 }
 
+format::Peer Member::counts_with(int rank) const {
+  const auto found = std::ranges::find_if(process->peers, [&](const format::Peer& peer) {
+    return peer.communicator == entry->id && peer.rank == rank;
+  });
+  return found != process->peers.end() ? *found : format::Peer();
+}
+
 const Call* Member::collective(uint64_t sequence) const {
   const auto found = std::ranges::find_if(calls, [&](const Call& call) {
     return call.sequence == sequence &&
@@ -224,13 +230,10 @@ const Call* Member::collective(uint64_t sequence) const {
   return found == calls.end() ? nullptr : &*found;
 }
 
-bool Member::has_finished(const Call& call) const {
-  return call.operation <= entry->finished_operations;
-}
+bool Member::has_finished(const Call& call) const { return call.operation <= finished; }
 
 uint64_t Member::finished_collectives() const {
-  const uint64_t pending =
-      entry->untracked != 0 ? 0 : less(entry->operations, entry->finished_operations);
+  const uint64_t pending = entry->untracked != 0 ? 0 : less(entry->operations, finished);
   return less(entry->collectives, pending);
 }
 
@@ -258,7 +261,7 @@ std::vector<Group> line_up(const Run& run) {
       Group& group = by_id[entry.id];
       group.id = entry.id;
       group.size = std::clamp(entry.size, group.size, kLargestGroup);
-      group.members.push_back({process, &entry});
+      group.members.push_back({process, &entry, entry.finished_operations});
     }
   }
   join_grown_halves(by_id);
@@ -267,10 +270,14 @@ std::vector<Group> line_up(const Run& run) {
   for (auto& [id, group] : by_id) groups.push_back(std::move(group));
   std::ranges::stable_sort(groups, std::greater(), &Group::size);
 
-  std::map<const Process*, std::vector<Membership>> memberships;
   for (Group& group : groups) {
     std::ranges::stable_sort(group.members, {},
                              [](const Member& each) { return each.entry->rank; });
+  }
+  pass_over_unanswered(groups);
+
+  std::map<const Process*, std::vector<Membership>> memberships;
+  for (Group& group : groups) {
     uint64_t front = UINT64_MAX;
     for (const Member& member : group.members)
       front = std::min(front, member.finished_collectives());

@@ -33,11 +33,15 @@ struct PendingPeer {
 struct Member {
   const Process* process = nullptr;
   const format::Communicator* entry = nullptr;
+  uint64_t finished = 0;    ///< Operations: the entry's count, but see unanswered.h.
+  bool is_unsure = false;   ///< Nothing shows whether its last operations have finished.
   std::vector<Call> calls;  ///< Its operations around the point that the slowest rank has reached.
   std::vector<PendingPeer> peers;  ///< By rank. All of them, where `calls` has room for few.
   std::optional<Wait> wait;
 
   PendingPeer pending_with(int rank) const;
+  /// The sends and receives that it has entered.
+  format::Peer counts_with(int rank) const;
   const Call* collective(uint64_t sequence) const;
   bool has_finished(const Call& call) const;
   /// The collectives that it has finished, at least.

@@ -52,6 +52,8 @@ std::string gap_text(const Gap& gap, const Run& run) {
              "seen.";
     case UntrackedProgress:
       return "The GPU could not be asked which collectives had finished, so a hang may go unseen.";
+    case SilentDriver:
+      return "The driver stopped answering whether the last collectives had finished.";
     case StaticNccl:
       return fmt::format("Collectives could not be seen: {} links NCCL statically.",
                          base_name(gap.module->path));
@@ -130,6 +132,7 @@ std::string_view doubt_text(Gap::Kind kind) {
     case GraphReplays:
       return "collectives inside graph replays are not seen";
     case UntrackedProgress:
+    case SilentDriver:
       return "the progress of collectives is not known";
     case StaticNccl:
       return "a statically linked NCCL is not seen";
