@@ -7,10 +7,9 @@
 namespace cuguard::format {
 
 namespace fact {
-/// The last time that the process went on after a stop of more than kHeartbeatLimitNs.
-inline constexpr const char* kContinuedTime = "continued_time";
-/// When it was last seen running before that stop.
-inline constexpr const char* kStoppedTime = "stopped_time";
+/// Two times around the last stop of more than kHeartbeatLimitNs: when the process was last seen
+/// running, and when it went on.
+inline constexpr const char* kLastStop = "last_stop";
 }  // namespace fact
 
 /// Bits of StandstillNote::flags.

@@ -72,11 +72,8 @@ void notice_stop(uint64_t& last_look) {
   const uint64_t before = std::exchange(last_look, time);
   if (time - before <= format::kHeartbeatLimitNs) return;
   const auto journal = stops++ < kMostStops ? record::Journal::Facts : record::Journal::Events;
-  const auto note = [journal](const char* key, uint64_t value) {
-    record::append(journal, format::NoteKind::Fact, {}, {}, {key, (Text<24>() << value).view()});
-  };
-  note(format::fact::kStoppedTime, before);
-  note(format::fact::kContinuedTime, time);
+  record::append(journal, format::NoteKind::Fact, {}, {},
+                 {format::fact::kLastStop, (Text<48>() << before << ' ' << time).view()});
 }
 
 void* keep_house(void* /*argument*/) {

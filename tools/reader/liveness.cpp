@@ -61,10 +61,10 @@ bool is_frozen(uint32_t pid) {
 }
 
 Stop noted_stop(const Process& process) {
-  const auto noted = [&](const char* key) {
-    return seconds(std::strtoull(std::string(process.fact(key)).c_str(), nullptr, 10));
-  };
-  return {noted(format::fact::kStoppedTime), noted(format::fact::kContinuedTime)};
+  uint64_t since = 0;
+  uint64_t until = 0;
+  std::istringstream(std::string(process.fact(format::fact::kLastStop))) >> since >> until;
+  return {seconds(since), seconds(until)};
 }
 
 /// When the shim last asked the GPU, if only a stop explains that it did not ask again by the end.
