@@ -140,7 +140,7 @@ def graph(switches):
 
 def transformer(switches):
     measure = partial(timed, workloads.transformer(), 1)
-    compare_steps(switches, "transformer step / no shim", 1.002, 300, measure)
+    compare_steps(switches, "transformer step / no shim", 1.002, 1500, measure)
 
 
 def exact_steps(switches):
