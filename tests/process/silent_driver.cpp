@@ -47,6 +47,17 @@ time.sleep(100)
   CHECK((count_of(report.text, kLack) != 0) == (held != "[0]"));
 }
 
+TEST_CASE("a mismatch is found although the ranks ran far past it with no answer") {
+  Job job;
+  const Ranks ranks = start_training(job, 2, std::string(kHolding) + R"(
+hold(), world.all_reduce(8 + rank)
+for step in range(30 + rank): world.all_reduce()
+time.sleep(100)
+)");
+  for (const auto& rank : ranks) rank->await(kNoAnswer);
+  CHECK(report_once(job, "collective-mismatch").cause == "collective-mismatch");
+}
+
 TEST_CASE("a rank whose driver does not answer keeps its heartbeat, and is not called stopped") {
   Job job;
   const Ranks ranks = start_training(job, 2, std::string(kHolding) + R"(

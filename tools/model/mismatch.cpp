@@ -53,7 +53,7 @@ std::optional<Mismatch> among_collectives(const Group& group) {
     constexpr uint64_t kStepsToRecover = 2;
     const uint64_t later = sequence + kStepsToRecover;
     mismatch.survived = std::ranges::all_of(group.members, [&](const Member& member) {
-      return member.finished_collectives() >= later || (!member.wait && !member.process->died());
+      return member.confirmed_collectives() >= later || (!member.wait && !member.process->died());
     });
     return mismatch;
   }

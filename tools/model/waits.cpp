@@ -232,6 +232,10 @@ const Call* Member::collective(uint64_t sequence) const {
 
 bool Member::has_finished(const Call& call) const { return call.operation <= finished; }
 
+uint64_t Member::confirmed_collectives() const {
+  return less(finished_collectives(), less(finished, entry->finished_operations));
+}
+
 uint64_t Member::finished_collectives() const {
   const uint64_t pending = entry->untracked != 0 ? 0 : less(entry->operations, finished);
   return less(entry->collectives, pending);
@@ -280,7 +284,7 @@ std::vector<Group> line_up(const Run& run) {
   for (Group& group : groups) {
     uint64_t front = UINT64_MAX;
     for (const Member& member : group.members)
-      front = std::min(front, member.finished_collectives());
+      front = std::min(front, member.confirmed_collectives());
     for (Member& member : group.members) memberships[member.process].push_back({&member, front});
   }
   for_each_index(run.processes.size(), [&](size_t index) {

@@ -46,6 +46,8 @@ struct Member {
   bool has_finished(const Call& call) const;
   /// The collectives that it has finished, at least.
   uint64_t finished_collectives() const;
+  /// The same, without those that a silent driver has left in doubt.
+  uint64_t confirmed_collectives() const;
 };
 
 struct Group {
