@@ -156,6 +156,21 @@ TEST_CASE("With one run for each rank the hook runs once, and all exit with the 
   CHECK(read_file(job.folder / "calls") == "\n");
 }
 
+TEST_CASE("The report of one run for each rank waits for a rank that has no dump yet") {
+  Job job;
+  const Command command = job.python(R"(
+if os.environ["RANK"] == "0":
+    gpu.matmul(), open("failing", "w").close(), 1 / 0
+while not os.path.exists("failing"): time.sleep(0.01)
+time.sleep(0.3), gpu.matmul()
+)");
+  const auto ranks = job.start_ranks(guarded_by_run({}, command), 2);
+  const Outcome first = ranks[0]->wait();
+  CHECK(ranks[1]->wait().ending == "exit 0");
+  CHECK_CONTAINS(first.err, "Action: stop");
+  CHECK(count_of(first.err, "not every rank") == 0);
+}
+
 TEST_CASE("The hook of a run around another run is called, although the inner one reports") {
   Job job;
   const Outcome outcome =

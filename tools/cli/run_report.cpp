@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 #include "cli/run_guard.h"
 #include "cli/run_hook.h"
@@ -162,11 +163,17 @@ bool RunReporter::take_lock() const {
 
 std::unique_ptr<tool::Report> RunReporter::read_when_peers_have_ended() const {
   tool::Dumps dumps;
+  std::unique_ptr<tool::Report> report;
   wait_until(launch_->identity.has_peers ? kPeerPatience : 0s, [&] {
+    report.reset();
     dumps = read();
-    return std::ranges::count(dumps.processes, tool::State::Running, &tool::Process::state) == 0;
+    if (std::ranges::count(dumps.processes, tool::State::Running, &tool::Process::state) != 0)
+      return false;
+    report = report_on(std::exchange(dumps, {}));
+    // A rank that is still starting has no dump yet.
+    return !report || report->run().missing_ranks.empty();
   });
-  return report_on(std::move(dumps));
+  return report ? std::move(report) : report_on(std::move(dumps));
 }
 
 RunReporter::Closing RunReporter::save(const tool::Report& report,
