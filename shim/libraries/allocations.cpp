@@ -16,6 +16,8 @@ using namespace format;
 
 /// Keeps handles apart from addresses in the ledger.
 constexpr Word kHandleTag = Word{1} << 63U;
+/// How often the caches are asked for one allocation.
+constexpr int kMostRounds = 3;
 
 Word key_given(const Invocation& invocation) {
   return invocation.hook.has(Role::Handle) ? invocation[Role::Handle] ^ kHandleTag
@@ -68,15 +70,20 @@ int ask_for_application(Invocation& invocation, const reserve::Owner& owner, int
                         uint64_t growth) {
   rescue::note_caller(owner);
   reserve::Request request{};
-  {
-    const reserve::Gate gate(device, growth);
-    request = gate.request();
-    const bool is_short = reserve::is_refused(request) ||
-                          (request.bytes > request.free_bytes && rescue::has_moved_flushes(device));
-    if (!is_short) return pass_gate(invocation, gate, device, std::nullopt);
+  std::optional<LoanReason> loan;
+  for (int round = 0;; ++round) {
+    {
+      const reserve::Gate gate(device, growth);
+      // Where memory came back meanwhile, caches that could not cover the old shortfall may now.
+      const bool is_settled = round != 0 && (loan || round == kMostRounds ||
+                                             gate.request().free_bytes <= request.free_bytes);
+      request = gate.request();
+      const bool is_short = reserve::is_refused(request) || (request.bytes > request.free_bytes &&
+                                                             rescue::has_moved_flushes(device));
+      if (is_settled || !is_short) return pass_gate(invocation, gate, device, loan);
+    }
+    loan = rescue::relieve({invocation.entry, driver::current_place(), owner, request});
   }
-  const auto loan = rescue::relieve({invocation.entry, driver::current_place(), owner, request});
-  return pass_gate(invocation, reserve::Gate(device, growth), device, loan);
 }
 
 /// `growth` is what the request takes from the device: 0 when a pool can serve it as it is.

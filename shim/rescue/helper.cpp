@@ -33,6 +33,7 @@ struct Helper {
   ErrandResult result;
   uint64_t idle_bytes;  ///< Or kUnknownBytes. It can be read while the helper is stuck.
   uint32_t frees_under_way;
+  int flushing_for;  ///< One more than the device, until all that it took has been read as free.
   uint64_t progress_time;
   Once was_left_emptying;
 };
@@ -69,10 +70,12 @@ void empty_if_still_wanted(bool has_gil) {
   }
   if (result.obstacle) return;
   const int device = errand.device;
+  store(helper.flushing_for, device + 1);
   if (has_gil) empty_framework_caches(errand.caches, result.emptied);
   if (reserve::trim_pools(device)) add_name(result.emptied, "stream-ordered pools");
   result.were_emptied = true;
   record::read_free(device);
+  store(helper.flushing_for, 0);
   if (errand.purpose != Purpose::Rescue && reserve::released_by_thread != 0) {
     reserve::count_give_back(device, reserve::released_by_thread);
   }
@@ -214,6 +217,14 @@ std::optional<RescueOutcome> process_obstacle() {
     return RescueOutcome::Finalizing;
   }
   return std::nullopt;
+}
+
+uint64_t with_flush(uint64_t bytes, int device) {
+  const int flushing_for = load(helper.flushing_for);
+  if (flushing_for == 0) return bytes;
+  // A flush empties the caches of every device, and was measured on one.
+  const uint64_t most = flushing_for == device + 1 ? load(helper.idle_bytes) : UINT64_MAX;
+  return bytes + std::min(most, UINT64_MAX - bytes);
 }
 
 bool is_helper_thread() { return is_helper; }

@@ -47,6 +47,10 @@ std::optional<format::RescueOutcome> gpu_obstacle();
 /// Whether this process's caches may be touched at all.
 std::optional<format::RescueOutcome> process_obstacle();
 
+/// Adds what a flush that is under way may yet free. Caches and the ledger let go of memory before
+/// the driver has it back, so `bytes`, which they gave just now, may lack it.
+uint64_t with_flush(uint64_t bytes, int device);
+
 bool is_helper_thread();
 
 /// Before a capture begins, which a cache that is being emptied would break, and before Python

@@ -33,13 +33,16 @@ CacheAnswer ask_with_gil(Caches caches, int device) {
   if (!python::caller_runs_main_interpreter()) return {};
   const python::Interlude interlude;
   const auto idle = idle_in_frameworks(caches, device);
-  return {.idle_bytes = idle ? std::optional(*idle + reserve::idle_in_pools(device)) : idle};
+  if (!idle) return {};
+  return {.idle_bytes = with_flush(*idle + reserve::idle_in_pools(device), device)};
 }
 
 CacheAnswer ask_caches(Caches caches, driver::Place place, uint64_t wanted_bytes) {
   if (process_obstacle()) return {};
   if (has_python() && python::caller_holds_gil()) return ask_with_gil(caches, place.device);
-  if (!has_python() && reserve::idle_in_pools(place.device) == 0) return {.idle_bytes = 0};
+  if (!has_python() && with_flush(reserve::idle_in_pools(place.device), place.device) == 0) {
+    return {.idle_bytes = 0};
+  }
   const uint64_t deadline = from_now(kPatience);
   const TimedLock lock(errand_mutex, kPatience);
   if (!lock) return {};
@@ -49,12 +52,19 @@ CacheAnswer ask_caches(Caches caches, driver::Place place, uint64_t wanted_bytes
           result.waits_for_lock || !process.settings.rescue};
 }
 
+/// The most that could be given back for an allocator that flushes its own cache.
+uint64_t askable_beside(const reserve::Owner& owner, int device) {
+  return with_flush(
+      std::max(reserve::application_bound(device, owner.module), reserve::idle_in_pools(device)),
+      device);
+}
+
 }  // namespace
 
 std::optional<LoanReason> relieve(const Shortage& shortage) {
   const auto& [entry, place, owner, request] = shortage;
   const uint64_t wanted = reserve::shortfall(request);
-  const uint64_t held = reserve::application_bound(place.device);
+  const uint64_t held = with_flush(reserve::application_bound(place.device), place.device);
   const bool is_torch =
       is_torch_allocator(owner) || stacks::stack_has_module(entry, kTorchAllocatorFile);
   const bool may_be_in_pool =
@@ -64,10 +74,7 @@ std::optional<LoanReason> relieve(const Shortage& shortage) {
                                  may_be_in_pool, held >= wanted})) {
     return reason;
   }
-  const uint64_t askable = is_torch
-                               ? std::max(reserve::application_bound(place.device, owner.module),
-                                          reserve::idle_in_pools(place.device))
-                               : held;
+  const uint64_t askable = is_torch ? askable_beside(owner, place.device) : held;
   // The driver itself will say no to one that does not fit.
   if (askable < wanted && !reserve::is_refused(request)) return std::nullopt;
   // Whoever is refused may flush, also a cache that the shim does not know.

@@ -91,6 +91,30 @@ TEST_CASE("the reserve lends where no cache can be emptied, and is repaid") {
   CHECK(job.report().cause == "healthy");
 }
 
+TEST_CASE("memory that a flush has taken from a cache and not yet freed still counts") {
+  // It is all that the job holds, or it covers the shortfall only with what falls idle meanwhile.
+  const std::string fill =
+      GENERATE("spare = None\ngpu.Tensor(gpu.free_bytes() - 258 * MIB, other)\n",
+               "spare = gpu.Tensor(40 * MIB)\ngpu.Tensor(30 * MIB, other)\n"
+               "live = gpu.Tensor(gpu.free_bytes() - 258 * MIB)\n");
+  const std::string source =
+      GENERATE("assert raw(64 * MIB, keep_gil=True) == 0", "assert raw(64 * MIB) == 0",
+               "most = gpu.Tensor(64 * MIB)", "with gpu.private_pool(): gpu.Tensor(64 * MIB)");
+  INFO(fill + source);
+  Job job;
+  CHECK_QUIET_SUCCESS(run(job, R"(
+other = gpu.Allocator()
+gpu.pose_as_torch(), gpu.pose_as_cupy(other), call("cudaSetDevice", 0)
+)" + fill + R"(
+function("sim_next_free_takes")(c_size_t(600))
+with gpu.private_pool(): more = gpu.Tensor(4 * MIB)
+while other.idle: time.sleep(0.01)
+time.sleep(0.1)
+del spare
+)" + source + "\nawait_reserve()"));
+  CHECK(job.report().cause == "healthy");
+}
+
 TEST_CASE("a private pool is seen on any thread, and whichever framework started CUDA") {
   const std::string start = GENERATE("gpu.pose_as_torch()", "gpu.matmul()\ngpu.pose_as_torch()");
   Job job;

@@ -23,13 +23,23 @@ STEPS = 60
 HAS_SHIM = "cuguard" in os.environ.get("LD_PRELOAD", "")
 
 
+def end(how):
+    os.write(1, f"program {Program.seed} {how}\n".encode())
+    os._exit(0)
+
+
 class Cache(gpu.Allocator):
     is_blocked = False
 
     def empty_cache(self):
         if Cache.is_blocked and self.idle_bytes():
-            os._exit(1)  # It would deadlock, or break the capture.
+            end("failed: a cache was emptied under a capture or an unfinished operation")
         super().empty_cache()
+
+    def free(self, address):
+        # Frees take time, so the program goes on while a repayment is half done.
+        time.sleep(0.002)
+        super().free(address)
 
 
 class Raw:
@@ -44,6 +54,7 @@ class Raw:
 
 class Program:
     def __init__(self, seed):
+        Program.seed = seed
         self.random = random.Random(seed)
         self.torch, self.cupy = gpu.allocator, Cache()
         self.torch.__class__ = Cache
@@ -91,8 +102,8 @@ class Program:
         self.live.append((size, gpu.Tensor(size, cache) if cache else Raw(size, keep_gil)))
 
     def await_repayment(self):
-        end = time.monotonic() + 30
-        while HAS_SHIM and gpu.free_bytes() < RESERVE and time.monotonic() < end:
+        deadline = time.monotonic() + 30
+        while HAS_SHIM and gpu.free_bytes() < RESERVE and time.monotonic() < deadline:
             time.sleep(0.005)
 
     def step(self):
@@ -113,25 +124,30 @@ class Program:
         self.await_repayment()
 
 
+def run(seed):
+    try:
+        program = Program(seed)
+        for _ in range(STEPS):
+            program.step()
+    except (gpu.CallError, gpu.OutOfMemoryError) as error:
+        end(f"failed: {error}")
+    end("finished")
+
+
+def reap(seed, child):
+    if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        os.write(1, b"program %d failed: status %d\n" % (seed, status))
+
+
 def main():
     first, count = map(int, sys.argv[1:])
     children = []
     for seed in range(first, first + count):
         if len(children) == 8:
-            os.waitpid(children.pop(0), 0)
-        children.append(os.fork())
-        if children[-1] == 0:
-            try:
-                program = Program(seed)
-                for _ in range(STEPS):
-                    program.step()
-                os.write(1, b"program %d finished\n" % seed)
-            except (gpu.CallError, gpu.OutOfMemoryError) as error:
-                os.write(1, f"program {seed}: {error}\n".encode())
-            finally:
-                os._exit(0)
+            reap(*children.pop(0))
+        children.append((seed, os.fork() or run(seed)))
     for child in children:
-        os.waitpid(child, 0)
+        reap(*child)
 
 
 main()

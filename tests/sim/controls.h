@@ -74,6 +74,8 @@ SIM_EXPORT void sim_next_kernel_takes(uint64_t milliseconds);
 SIM_EXPORT void sim_stop_in_next_query();
 /// That query takes this long.
 SIM_EXPORT void sim_next_query_takes(uint64_t milliseconds);
+/// The next cuMemFree takes this long, and its memory comes back at the end.
+SIM_EXPORT void sim_next_free_takes(uint64_t milliseconds);
 /// How many values streams have been told to write.
 SIM_EXPORT uint64_t sim_stream_writes();
 SIM_EXPORT sim::Health* sim_health();

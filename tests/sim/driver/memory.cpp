@@ -1,7 +1,10 @@
 #include "sim/driver/memory.h"
 
+#include <atomic>
+#include <chrono>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "sim/driver/card.h"
 #include "sim/driver/streams.h"
@@ -16,6 +19,7 @@ auto& allocations = *new std::map<CUdeviceptr, Allocation>;
 auto& pinned = *new std::map<void*, uint64_t>;
 CUdeviceptr next_address = 0x2000'0000'0000;
 uint64_t pinned_bytes = 0;
+std::atomic<uint64_t> next_free_milliseconds = 0;
 
 uint64_t aligned(uint64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
@@ -93,8 +97,11 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned /*flags*
   return CUDA_SUCCESS;
 }
 
+void sim_next_free_takes(uint64_t milliseconds) { next_free_milliseconds = milliseconds; }
+
 CUresult cuMemFree_v2(CUdeviceptr address) {
   if (address == 0) return check_context();
+  std::this_thread::sleep_for(std::chrono::milliseconds(next_free_milliseconds.exchange(0)));
   SIM_TRY(wait_for_context());
   return forget(address);
 }

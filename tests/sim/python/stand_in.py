@@ -96,6 +96,9 @@ class Allocator:
             malloc = functools.partial(function("c10_allocate"), malloc)
         return int(malloc(byref(address), c_size_t(size)))
 
+    def free(self, address: c_void_p) -> None:
+        call("cudaFree", address)
+
     def idle_bytes(self) -> int:
         return sum(size * len(blocks) for size, blocks in list(self.idle.items()))
 
@@ -125,7 +128,7 @@ class Allocator:
             self.flushes += 1
             while self.idle and not self.private_pools:
                 for address in self.idle.popitem()[1]:
-                    call("cudaFree", address)
+                    self.free(address)
 
 
 allocator = Allocator()
