@@ -118,16 +118,20 @@ bool waits_for_lock() {
       load(helper.progress_time) + kLockPatience > monotonic_now()) {
     return false;
   }
-  // It may only have had no turn on a processor.
+  // It may only have had no turn on a processor, or wait for a disk.
   std::array<char, 128> buffer{};
   const std::string_view line = read_file(
       (Text<48>() << "/proc/self/task/" << load(helper.thread) << "/stat").c_str(), buffer);
-  return !after(line, line.rfind(')')).starts_with(") R");
+  const std::string_view state = after(line, line.rfind(')'));
+  return !state.starts_with(") R") && !state.starts_with(") D");
 }
 
 bool wait_until_idle(uint64_t deadline, bool minds_lock) {
+  // A lock that has held the helper up until now may be one that this thread has just released.
+  const uint64_t minds_from = minds_lock ? from_now(kLockPatience) : kForever;
   for (uint32_t stage = 0; (stage = load(helper.stage)) != kIdle;) {
-    if (monotonic_now() >= deadline || (minds_lock && waits_for_lock())) return false;
+    const uint64_t time = monotonic_now();
+    if (time >= deadline || (time >= minds_from && waits_for_lock())) return false;
     wait_while(helper.stage, stage, std::min(deadline, from_now(kLockPatience / 4)));
   }
   return true;

@@ -115,6 +115,20 @@ del spare
   CHECK(job.report().cause == "healthy");
 }
 
+TEST_CASE("a launch waits for a flush that has only just got its cache's lock") {
+  Job job;
+  CHECK_QUIET_SUCCESS(run(job, R"(
+class SlowCache(gpu.Allocator):
+    def free(self, address): time.sleep(0.05), super().free(address)
+other = SlowCache()
+gpu.pose_as_torch(), gpu.pose_as_cupy(other), gpu.launch("step")
+gpu.Tensor(GIB, other)
+live = beside_idle_cache(), gpu.Tensor(64 * MIB, other)
+gpu.launch("step")
+assert gpu.free_bytes() > 3 * GIB
+)"));
+}
+
 TEST_CASE("a private pool is seen on any thread, and whichever framework started CUDA") {
   const std::string start = GENERATE("gpu.pose_as_torch()", "gpu.matmul()\ngpu.pose_as_torch()");
   Job job;
