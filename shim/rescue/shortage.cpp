@@ -48,6 +48,8 @@ CacheAnswer ask_caches(Caches caches, driver::Place place, uint64_t wanted_bytes
   if (!lock) return {};
   const ErrandResult result =
       run_errand({Purpose::GiveBack, place.context, place.device, caches, wanted_bytes}, deadline);
+  // The figure is an earlier errand's, and more may have fallen idle since.
+  if (result.obstacle == format::RescueOutcome::Busy && result.idle_bytes) return {};
   return {result.were_emptied, result.idle_bytes,
           result.waits_for_lock || !process.settings.rescue};
 }

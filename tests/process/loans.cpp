@@ -129,6 +129,23 @@ assert gpu.free_bytes() > 3 * GIB
 )"));
 }
 
+TEST_CASE("no refusal rests on what a flush that is stuck found idle earlier") {
+  Job job;
+  CHECK_QUIET_SUCCESS(run(job, R"(
+other = gpu.Allocator()
+gpu.pose_as_torch(), gpu.pose_as_cupy(other)
+spare = gpu.Tensor(200 * MIB)
+gpu.Tensor(30 * MIB)
+live = gpu.Tensor(gpu.free_bytes() - 300 * MIB)
+with other.lock:
+    first = gpu.Tensor(64 * MIB, other)
+    del spare
+    second = gpu.Tensor(100 * MIB, other)
+await_reserve()
+)"));
+  CHECK(loans_for(job, LoanReason::CacheBusy) == 1);
+}
+
 TEST_CASE("a private pool is seen on any thread, and whichever framework started CUDA") {
   const std::string start = GENERATE("gpu.pose_as_torch()", "gpu.matmul()\ngpu.pose_as_torch()");
   Job job;
