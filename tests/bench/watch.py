@@ -9,6 +9,7 @@ from pathlib import Path
 
 RANKS = 64
 EXPLAINING_SECONDS = 30  # The one report on a hang is no part of watching it.
+STARTING_SECONDS = 3  # Nor is the one on a start that outlasts the limit.
 RANK_SCRIPT = """
 import os, sys, time, stand_in as gpu
 world = gpu.Communicator("w"); world.all_reduce(); world.wait()
@@ -56,7 +57,7 @@ def measure(build: Path, seconds: float, state: str, hang_after: str, per_rank: 
                 if any(each.poll() is not None for each in runs):
                     sys.exit("a rank failed")
                 time.sleep(0.2)
-            time.sleep(EXPLAINING_SECONDS if state == "hung" else 0)
+            time.sleep(EXPLAINING_SECONDS if state == "hung" else STARTING_SECONDS)
             before = own_seconds(runs, tool)
             time.sleep(seconds)
             return (own_seconds(runs, tool) - before) / seconds
