@@ -12,6 +12,7 @@
 #include "reserve/captures.h"
 #include "reserve/loans.h"
 #include "reserve/pools.h"
+#include "reserve/rules.h"
 
 namespace cuguard::rescue {
 namespace {
@@ -228,7 +229,7 @@ uint64_t with_flush(uint64_t bytes, int device) {
   if (flushing_for == 0) return bytes;
   // A flush empties the caches of every device, and was measured on one.
   const uint64_t most = flushing_for == device + 1 ? load(helper.idle_bytes) : UINT64_MAX;
-  return bytes + std::min(most, UINT64_MAX - bytes);
+  return reserve::saturated_sum(bytes, most);
 }
 
 bool is_helper_thread() { return is_helper; }

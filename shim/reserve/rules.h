@@ -23,10 +23,13 @@ constexpr bool is_refused(const Request& request) {
          request.free_bytes - request.bytes < request.reserve_bytes;
 }
 
+constexpr uint64_t saturated_sum(uint64_t first, uint64_t second) {
+  return first + std::min(second, UINT64_MAX - first);
+}
+
 /// What must come back for the request to leave the reserve whole.
 constexpr uint64_t shortfall(const Request& request) {
-  const uint64_t wanted =
-      request.reserve_bytes + std::min(request.bytes, UINT64_MAX - request.reserve_bytes);
+  const uint64_t wanted = saturated_sum(request.reserve_bytes, request.bytes);
   return wanted - std::min(wanted, request.free_bytes);
 }
 
