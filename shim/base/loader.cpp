@@ -1,6 +1,8 @@
 #include "base/loader.h"
 
-#include <link.h>
+#include <span>
+
+#include "base/process.h"
 
 // From the linker.
 extern "C" const char __ehdr_start[] __attribute__((visibility("hidden")));
@@ -41,22 +43,22 @@ int real_dlclose(void* handle) { return next_function(real.dlclose, "dlclose")(h
 
 uint64_t count_unloaded_modules() {
   uint64_t count = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t /*size*/, void* data) {
-        *static_cast<uint64_t*>(data) = module->dlpi_subs;
-        return 1;
-      },
-      &count);
+  for_each_module([&count](const dl_phdr_info& module) {
+    count = module.dlpi_subs;
+    return false;
+  });
   return count;
 }
 
 void* open_library(const char* name, int flags) {
+  const ForkFence fence;
   void* handle = dlopen(name, flags);
   if (handle == nullptr) dlerror();
   return handle;
 }
 
 void* find_in_library(const char* library, const char* name) {
+  const ForkFence fence;
   void* handle = open_library(library, RTLD_LAZY | RTLD_NOLOAD);
   if (handle == nullptr) return nullptr;
   void* symbol = find_symbol(handle, name);
@@ -76,27 +78,27 @@ size_t symbol_size(Word address) {
   return is_found && symbol != nullptr ? static_cast<ElfW(Sym)*>(symbol)->st_size : 0;
 }
 
-// dladdr would do, but it searches all of a module's symbols, and PyTorch's have very many.
+// dladdr searches all of a module's symbols, and PyTorch's have very many. But only its lock is
+// sure to be free in a forked child.
 const char* path_of(Word address) {
-  struct Search {
-    Word address;
-    const char* path;
-  } search{address, ""};
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t /*size*/, void* data) {
-        auto& wanted = *static_cast<Search*>(data);
-        for (size_t index = 0; index < module->dlpi_phnum; ++index) {
-          const ElfW(Phdr)& segment = module->dlpi_phdr[index];
-          if (segment.p_type == PT_LOAD &&
-              wanted.address - module->dlpi_addr - segment.p_vaddr < segment.p_memsz) {
-            wanted.path = module->dlpi_name;
-            return 1;
-          }
-        }
-        return 0;
-      },
-      &search);
-  return search.path;
+  const char* path = "";
+  if (process.forked) {
+    Dl_info info{};
+    void* link = nullptr;
+    const bool is_found = dladdr1(as<void>(address), &info, &link, RTLD_DL_LINKMAP) != 0;
+    return is_found ? static_cast<link_map*>(link)->l_name : path;
+  }
+  for_each_module([&](const dl_phdr_info& module) {
+    for (const ElfW(Phdr) & segment : std::span(module.dlpi_phdr, module.dlpi_phnum)) {
+      if (segment.p_type == PT_LOAD &&
+          address - module.dlpi_addr - segment.p_vaddr < segment.p_memsz) {
+        path = module.dlpi_name;
+        return false;
+      }
+    }
+    return true;
+  });
+  return path;
 }
 
 bool is_in_shim(Word address) { return address >= word(__ehdr_start) && address < word(__etext); }

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "arch/arch.h"
+#include "base/fork_fence.h"
 
 namespace cuguard {
 
@@ -33,6 +35,15 @@ Function* next_function(Function*& cache, const char* name) {
 }
 
 int real_dlclose(void* handle);
+
+/// Calls `visit` with each loaded module, until it returns false. No fork resets the lock of this.
+template <typename Visit>
+void for_each_module(Visit visit) {
+  const ForkFence fence;
+  dl_iterate_phdr([](dl_phdr_info* module, size_t /*size*/,
+                     void* data) { return (*static_cast<Visit*>(data))(*module) ? 0 : 1; },
+                  &visit);
+}
 
 /// Rises whenever a module is unloaded.
 uint64_t count_unloaded_modules();

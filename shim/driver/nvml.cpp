@@ -50,6 +50,7 @@ void* library() {
 
 template <typename... Arguments>
 int call(const char* name, Arguments... arguments) {
+  const ForkFence fence;
   void* nvml = library();
   int (*function)(Arguments...) = nullptr;
   return nvml != nullptr && find_function(function, nvml, name) ? function(arguments...)

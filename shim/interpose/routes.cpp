@@ -1,7 +1,5 @@
 #include "interpose/routes.h"
 
-#include <link.h>
-
 #include "base/loader.h"
 #include "interpose/short_cuts.h"
 #include "record/record.h"
@@ -19,25 +17,15 @@ Word outside_shim(void* symbol) { return is_in_shim(word(symbol)) ? 0 : word(sym
 /// For a caller that a tail call has hidden, or one that took the hook's address for the
 /// function's.
 Word find_in_any_library(const Hook& hook) {
-  struct Search {
-    format::Library library;
-    size_t skipped;
-    Text<1024> path;
-  };
   for (size_t skipped = 0;; ++skipped) {
-    Search search{hook.library, skipped, {}};
-    dl_iterate_phdr(
-        [](dl_phdr_info* module, size_t /*size*/, void* data) {
-          auto& wanted = *static_cast<Search*>(data);
-          if (stacks::library_named(module->dlpi_name) != wanted.library || wanted.skipped-- > 0) {
-            return 0;
-          }
-          wanted.path << module->dlpi_name;
-          return 1;
-        },
-        &search);
-    if (search.path.empty()) return 0;
-    if (const Word real = outside_shim(find_in_library(search.path.c_str(), hook.name.data()))) {
+    Text<1024> path;
+    for_each_module([&, to_skip = skipped](const dl_phdr_info& module) mutable {
+      if (stacks::library_named(module.dlpi_name) != hook.library || to_skip-- > 0) return true;
+      path << module.dlpi_name;
+      return false;
+    });
+    if (path.empty()) return 0;
+    if (const Word real = outside_shim(find_in_library(path.c_str(), hook.name.data()))) {
       return real;
     }
   }

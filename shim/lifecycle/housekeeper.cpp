@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/deadline.h"
+#include "base/fork_fence.h"
 #include "base/thread.h"
 #include "crash/stuck_termination.h"
 #include "cuguard/stalls.h"
@@ -33,6 +34,7 @@ constinit std::optional<int32_t> utc_offset;
 
 void note_time_zone() {
   if (!utc_offset) {
+    const ForkFence fence;
     const time_t seconds = time(nullptr);
     tm local{};
     utc_offset =

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/fork_fence.h"
 #include "base/log.h"
 #include "crash/cpp_exception.h"
 #include "crash/ending.h"
@@ -22,6 +23,7 @@
 #include "ranks/operations.h"
 #include "record/calls.h"
 #include "record/journal.h"
+#include "rescue/helper.h"
 #include "reserve/curve.h"
 #include "stacks/libunwind.h"
 #include "stacks/modules.h"
@@ -41,9 +43,20 @@ struct Loading {
 constinit Loading loading{};
 PER_THREAD bool is_opening = false;
 
+void before_fork() {
+  rescue::wait_before_fork();
+  begin_fork();
+}
+
+void on_fork_in_parent() {
+  end_fork();
+  crash::note_fork();
+}
+
 void on_fork_in_child() {
   record::detach();
   reset_after_fork();
+  end_fork_in_child();
   record::writer = {};
   driver::last_place = {};
   libraries::outer_call = {};
@@ -67,6 +80,11 @@ void before_teardown(int status, void* /*argument*/) {
   driver::wait_for_nvml(has_failed ? driver::kNvmlExitPatience : driver::kNvmlCallPatience);
 }
 
+void watch_teardown() {
+  const ForkFence fence;
+  on_exit(before_teardown, nullptr);
+}
+
 void attach_python() {
   python::find_interpreter();
   const python::Interpreter& interpreter = python::interpreter;
@@ -88,7 +106,7 @@ void prepare_record() {
   libraries::describe_functions();
   stacks::describe_known_modules();
   libraries::note_fork_after_init();
-  on_exit(before_teardown, nullptr);
+  watch_teardown();
   start_housekeeper();
   crash::note_time_limits();
   crash::find_launcher();
@@ -106,7 +124,7 @@ void start_once() {
     crash::find_cpp_runtime();
     crash::give_first_signal_stack();
     crash::watch_fatal_signals();
-    pthread_atfork(nullptr, crash::note_fork, on_fork_in_child);
+    pthread_atfork(before_fork, on_fork_in_parent, on_fork_in_child);
     on_exit(on_exit_handler, nullptr);
   }
 }

@@ -236,6 +236,12 @@ bool is_helper_thread() { return is_helper; }
 
 void wait_for_helper() { wait_while(helper.stage, kEmptying, from_now(2 * kSecond)); }
 
+void wait_before_fork() {
+  if (is_helper || load(helper.stage) != kEmptying) return;
+  const KeptErrno kept;
+  wait_until_idle(load(helper.progress_time) + kLongestHoldUp, true);
+}
+
 void make_way_for_flush() {
   if (is_helper) return;
   // The helper cannot begin while this thread has the GIL.

@@ -57,6 +57,9 @@ bool is_helper_thread();
 /// finalises. The wait is bounded.
 void wait_for_helper();
 
+/// A child would inherit the allocator's lock from a flush. The wait is bounded.
+void wait_before_fork();
+
 /// Set while the helper may be emptying caches that the job does not need emptied. New work on the
 /// GPU might wait for a peer, and keep the flush waiting with the allocator's lock held.
 inline PER_PROCESS_HOT bool is_flush_optional = false;

@@ -70,6 +70,7 @@ bool has_libunwind() { return load(libunwind.backtrace) != nullptr; }
 
 std::span<Word> libunwind_backtrace(Word first, std::span<Word> buffer) {
   if (!has_libunwind()) return {};
+  const ForkFence fence;
   // Not at load time, since this initialises libunwind, which opens its pipe.
   if (!load(libunwind.is_patched)) {
     auto* accessors_of = reinterpret_cast<decltype(&unw_get_accessors)>(

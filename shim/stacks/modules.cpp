@@ -145,12 +145,10 @@ class Census {
     // A heap sort stays within bounds even if another thread changes a slot meanwhile.
     std::ranges::make_heap(sorted(), {}, bias_of);
     std::ranges::sort_heap(sorted(), {}, bias_of);
-    dl_iterate_phdr(
-        [](dl_phdr_info* loaded, size_t /*size*/, void* census) {
-          static_cast<Census*>(census)->count(*loaded);
-          return 0;
-        },
-        this);
+    for_each_module([this](const dl_phdr_info& loaded) {
+      count(loaded);
+      return true;
+    });
   }
 
   bool is_missing(size_t slot) const { return is_missing_[slot]; }

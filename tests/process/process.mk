@@ -4,7 +4,7 @@ CHILD_OBJECTS := $(patsubst tests/process/children/%.cpp,$(CHILDREN)/%.o,\
   $(wildcard tests/process/children/*.cpp))
 CHILD_LIBRARIES := $(addprefix $(SIM)/,libcufft.so.12 libcublas.so.13 libcudnn.so.9 \
   libcusolver.so.12 libnccl.so.2 libcuda.so.1)
-PLUGINS := $(addprefix $(CHILDREN)/,fft10.so fft12.so early_handler.so own_nccl.so)
+PLUGINS := $(addprefix $(CHILDREN)/,fft10.so fft12.so early_handler.so own_nccl.so slow_load.so)
 
 CHILD_FILES := $(SIM_FILES) $(PLUGINS) $(CHILDREN)/scenarios $(CHILDREN)/scenarios-static-runtime
 
@@ -26,6 +26,7 @@ $(CHILDREN)/privileged: $(CHILDREN)/plugins/privileged.o $(BUILD)/libcuguard.so 
 $(CHILDREN)/fft10.so: $(CHILDREN)/plugins/fft.o $(SIM)/libcufft.so.10
 $(CHILDREN)/fft12.so: $(CHILDREN)/plugins/fft.o $(SIM)/libcufft.so.12
 $(CHILDREN)/early_handler.so: $(CHILDREN)/plugins/early_handler.o
+$(CHILDREN)/slow_load.so: $(CHILDREN)/plugins/slow_load.o
 $(CHILDREN)/own_nccl.so: $(SIM_OBJECTS)/nccl/communicator.o $(SIM_OBJECTS)/nccl/operations.o \
   $(call sim_library,driver_link)
 $(PLUGINS):

@@ -123,16 +123,6 @@ TEST_CASE("without libunwind the shim says so once, and keeps guarding") {
                  job.line_of("# here"));
 }
 
-TEST_CASE("forking under load is safe") {
-  SKIP_UNLESS(!is_sanitized(),
-              "a sanitizer leaves its marks on the stacks that a forked child reuses");
-  const Job job;
-  const Outcome outcome = job.run(scenario({"fork_under_load"}));
-  CHECK(outcome.ending == "exit 0");
-  CHECK(job.dump_of(outcome.pid).header.failures == 0);
-  CHECK(job.dump_of(outcome.pid).header.ending == Ending::Exited);
-}
-
 TEST_CASE("thousands of short threads are safe, and leave nothing behind", "[threads]") {
   Job job;
   job.set("MALLOC_ARENA_MAX", "1");

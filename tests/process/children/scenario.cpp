@@ -78,6 +78,11 @@ void multiply(void* blas, int size) {
                         nullptr, 1) == 0);
 }
 
+void multiply_at_depth(void* blas, int depth, int size) {
+  if (depth > 0) return multiply_at_depth(blas, depth - 1, size);
+  multiply(blas, size);
+}
+
 void use_gpu() {
   allocate(16 * kMiB);
   execute(make_plan());

@@ -37,6 +37,8 @@ cufftHandle make_plan(int size = 512);
 void execute(cufftHandle plan);
 void* make_blas();
 void multiply(void* blas, int size = 64);
+/// From a stack of that depth, so that new stacks keep being unwound.
+void multiply_at_depth(void* blas, int depth, int size);
 /// An allocation, a plan and an execution.
 void use_gpu();
 /// Writes to a page that forbids it, after printing its address.

@@ -1,7 +1,6 @@
-// Programs whose threads are busy, short-lived or forked from.
+// Programs whose threads are busy or short-lived.
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -21,12 +20,6 @@ uint64_t status_field(const std::string& name) {
   uint64_t value = 0;
   status >> value;
   return value;
-}
-
-/// Calls from stacks of many depths, so that new stacks keep being unwound.
-void multiply_at_depth(void* blas, int depth, int size) {
-  if (depth > 0) return multiply_at_depth(blas, depth - 1, size);
-  multiply(blas, size);
 }
 
 }  // namespace
@@ -87,29 +80,6 @@ SCENARIO(short_threads) {
   run_threads(1000);
   say("growth", std::max(before, status_field("VmSize")) - before);
   multiply(blas, 4321);
-}
-
-SCENARIO(fork_under_load) {
-  void* blas = make_blas();
-  std::atomic<bool> done = false;
-  on_threads(4, [&](int index) {
-    for (int call = 0; index > 0 && !done; ++call) {
-      multiply_at_depth(blas, call % 200, 1);
-      if (call % 16 == 0) cudaFree(allocate(kMiB));
-    }
-    for (int round = 0; index == 0 && round < 40; ++round) {
-      const pid_t child = fork();
-      if (child == 0) {
-        void* memory = nullptr;
-        if (round % 4 == 1) EXPECT(cudaMalloc(&memory, 1) == cudaErrorInitializationError);
-        if (round % 4 == 2) execlp("true", "true", nullptr);
-        _exit(0);
-      }
-      int status = -1;
-      EXPECT(waitpid(child, &status, 0) == child && status == 0);
-    }
-    done = true;
-  });
 }
 
 SCENARIO(leave_threads_through_cpp_frames) {

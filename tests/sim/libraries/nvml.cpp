@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstring>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -44,6 +45,8 @@ sim::Health& health() {
 }  // namespace
 
 SIM_EXPORT int nvmlInit_v2() {
+  static std::mutex starting;
+  const std::lock_guard lock(starting);
   std::this_thread::sleep_for(std::chrono::milliseconds(sim::setting("SIM_NVML_STALL_MS", 0)));
   return sim::setting("SIM_NVML", 1) != 0 && list_processes() != nullptr ? 0 : kDriverNotLoaded;
 }
