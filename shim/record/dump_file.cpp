@@ -63,6 +63,15 @@ bool means_lost(int error) {
   return error == ENOENT || error == ENOTDIR || error == ELOOP || error == ESTALE;
 }
 
+/// A draft keeps other writers away, so one whose writer was killed would do that for ever.
+void remove_if_abandoned(const Path& draft) {
+  constexpr time_t kLongestWriteSeconds = 60;
+  const auto now = static_cast<time_t>(read_clock(CLOCK_REALTIME) / kSecond);
+  const auto status = file_status(draft.c_str());
+  if (status && S_ISREG(status->st_mode) && status->st_mtime < now - kLongestWriteSeconds)
+    sys(SYS_unlinkat, AT_FDCWD, draft.c_str(), 0);
+}
+
 }  // namespace
 
 template <typename Use>
@@ -154,6 +163,7 @@ int replace_file(const Path& path, std::span<const char> image, const struct sta
   Path draft;
   draft << path.view() << format::kDraftExtension;
   make_parent_folders(path.view());
+  remove_if_abandoned(draft);
   const File file(draft.c_str(), kCreate, 0600);
   if (!file) return file.error();
   int error = file.write_at(image.data(), image.size(), 0);

@@ -35,6 +35,10 @@ std::string sizes_in_turn(const Job& job, const std::string& prefix = "", const 
   return letters;
 }
 
+void make_old(const Path& file) {
+  fs::last_write_time(file, fs::file_time_type::clock::now() - std::chrono::minutes(2));
+}
+
 }  // namespace
 
 TEST_CASE("CUGUARD_READERS gives files and new folders their modes, whatever the umask") {
@@ -150,8 +154,24 @@ TEST_CASE("a loop of SIGKILL is shrunk by the restarts, and living processes are
     if (restart >= 4) continue;
     child->send(SIGKILL);
     child->wait();
+    for (const auto& entry : fs::directory_iterator(job.dump_folder)) {
+      if (entry.path().extension() == ".part") make_old(entry);
+    }
   }
   CHECK(eventually([&] { return sizes_in_turn(job) == "WssWWWW"; }));
+}
+
+TEST_CASE("the draft of a killed process does not keep a dump whole, and a new one is left alone") {
+  const bool is_abandoned = GENERATE(true, false);
+  Job job;
+  const Command command = job.python("gpu.matmul()\nos._exit(1)");
+  job.run(command);
+  const Path draft = job.dump_of(job.run(command).pid).path.string() + ".part";
+  write_file(draft, "half");
+  if (is_abandoned) make_old(draft);
+  for (int restart = 0; restart < 3; ++restart) job.run(command);
+  CHECK(sizes_in_turn(job)[1] == (is_abandoned ? 's' : 'W'));
+  CHECK(fs::exists(draft) != is_abandoned);
 }
 
 TEST_CASE("a loop of SIGKILL on a network folder does not fill the local one either") {
