@@ -171,8 +171,10 @@ TEST_CASE("the report says which ranks left no dump") {
   ranks[1]->wait();
   std::filesystem::remove(job.dump_of(ranks[2]->pid()).path);
   const Report report = job.report();
-  CHECK(report.rank == 2);
-  CHECK_CONTAINS(report.text, "no dump");
+  CHECK(report.cause == "unknown");
+  CHECK_CONTAINS(report.text, "and rank 2 left no dump here");
+  // After a wait of 0.25 s it is a hang, in which rank 2 may only have been the first to give up.
+  CHECK((report.rank == 2 || report.rank == -1));
 }
 
 TEST_CASE("a rank that holds memory on another rank's GPU is pointed out, with the call") {
