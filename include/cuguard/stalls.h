@@ -85,6 +85,12 @@ struct TaskNote {
 /// Whether a thread that used this much of a processor is at work. One that polls uses less.
 constexpr bool is_at_work(uint64_t cpu_time, uint64_t window) { return cpu_time > window / 10; }
 
+/// One that never went to sleep is too, however little of a processor it was given.
+constexpr bool is_at_work(const TaskNote& task, uint64_t window) {
+  return is_at_work(task.cpu_time, window) ||
+         (task.blocker == Blocker::Running && task.wakeups == 0);
+}
+
 /// A graph that has not been destroyed holds an operation of a communicator that is being ended.
 struct HeldNote {
   static constexpr NoteKind kKind = NoteKind::Held;

@@ -223,6 +223,24 @@ TEST_CASE("With one run for each rank, all end a hang and one reports it") {
   CHECK(read_file(job.folder / "calls") == "\n");
 }
 
+TEST_CASE("A rank that computes with a sliver of a processor is waited for") {
+  Job job;
+  write_file(job.folder / "starved.py", R"(
+import ctypes, os, time
+libc, lock = ctypes.CDLL(None), ctypes.c_int()
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+libc.pthread_spin_init(ctypes.byref(lock), 0), libc.pthread_spin_lock(ctypes.byref(lock))
+libc.pthread_create(ctypes.byref(ctypes.c_long()), None, libc.pthread_spin_lock, ctypes.byref(lock))
+os.nice(13)
+end = time.monotonic() + 4
+while time.monotonic() < end: pass
+libc.pthread_spin_unlock(ctypes.byref(lock))
+)");
+  const Command ranks = ranks_with_detour(
+      job, "(t := threading.Thread(target=__import__, args=['starved'])).start(), t.join()");
+  CHECK(job.run_without_shim(guarded_by_run(kEndsHangs, ranks)).ending == "exit 0");
+}
+
 TEST_CASE("A rank that is only slow is waited for") {
   const std::string step = GENERATE("lambda: None", "lambda: (gpu.matmul(), time.sleep(0.05))");
   Job job;

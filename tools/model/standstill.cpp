@@ -24,7 +24,7 @@ void read_tasks(Record& record, Standstill& found) {
         found.threads.size() + found.children.size() >= kMostTasks) {
       return;
     }
-    Task task{.note = note, .at_work = format::is_at_work(note.cpu_time, found.note.window)};
+    Task task{.note = note, .at_work = format::is_at_work(note, found.note.window)};
     task.name = printable(view.next_text());
     task.stack.python = parse_python_frames(view.next_text());
     task.file = printable(view.next_text());
