@@ -25,6 +25,7 @@ constexpr uint64_t kRestlessFor = 10 * kSecond;
 struct Checks {
   Once has_begun;
   bool is_checkable;
+  bool is_shared;         ///< At the last check.
   int64_t context_bytes;  ///< What NVML counts for this process, and the ledger does not.
   int64_t unchecked;
   std::array<uint32_t, kLibraries.size()> counts;  ///< By Library.
@@ -65,6 +66,7 @@ int64_t catch_up(int device, Checks& checks, const Owner& owner, int64_t bytes) 
 int64_t checked(int device, Checks& checks, const Owner& owner, int64_t bytes) {
   if (add(checks.unchecked, std::abs(bytes)) < kMostUnchecked) return bytes;
   if (!may_check(checks, owner)) {
+    if (!load(checks.is_shared) && record::now() >= load(checks.restless_until)) return bytes;
     store(checks.skipped_kind, owner.kind);
     store(checks.skipped_library, owner.library);
     return 0;
@@ -75,6 +77,7 @@ int64_t checked(int device, Checks& checks, const Owner& owner, int64_t bytes) {
   store(checks.is_checkable, use.has_value());
   store(checks.unchecked, 0);
   if (!use) return bytes;
+  store(checks.is_shared, use->is_shared);
   if (use->is_shared)
     return catch_up(device, checks, owner,
                     beyond_ledger(device, *use) - load(checks.context_bytes));

@@ -202,27 +202,41 @@ TEST_CASE("a write to a full disk is tied to the error that hides it, and to no 
   CHECK(count_of(job.report().text, "[application-error: disk-full]") == (is_related ? 1 : 0));
 }
 
+namespace {
+
+constexpr const char* kManyPlans = R"(
+    gpu.launch("warm")
+    for batch in range(1, 1500):
+        gpu.fft(512, batch)
+        if batch % 100 == 0:
+            call("cublasDestroy_v2", gpu.create("cublasCreate_v2"))
+        gpu.create("cudaStreamCreate") if batch % 50 == 0 else gpu.launch(f"kernel {batch}")
+    gpu.matmul(), gpu.lstm(), gpu.svd()
+    gpu.Communicator("alone", 0, 1).all_reduce()
+)";
+
+/// The advice is a function of this sum, in steps of 128 MiB or more.
+uint64_t peak_with_many_plans(Job& job) {
+  REQUIRE(job.run(job.python(kManyPlans)).ending == "exit 0");
+  uint64_t sum = 0;
+  for (const Holder& holder : job.dump().entries<Holder>(SectionKind::Holders)) {
+    CHECK(holder.bytes <= holder.peak_bytes);
+    sum += holder.peak_bytes;
+  }
+  return sum;
+}
+
+}  // namespace
+
+TEST_CASE("a slow NVML takes nothing from the ledger of a process that has its card to itself") {
+  Job quick;
+  Job slow;
+  CHECK(peak_with_many_plans(slow.set("SIM_NVML_LIST_MS", "20")) == peak_with_many_plans(quick));
+}
+
 TEST_CASE("neighbours that allocate at random inflate neither the ledger nor the advice") {
-  const char* libraries = R"(
-      gpu.launch("warm")
-      for batch in range(1, 1500):
-          gpu.fft(512, batch)
-          if batch % 100 == 0:
-              call("cublasDestroy_v2", gpu.create("cublasCreate_v2"))
-          gpu.create("cudaStreamCreate") if batch % 50 == 0 else gpu.launch(f"kernel {batch}")
-      gpu.matmul(), gpu.lstm(), gpu.svd()
-      gpu.Communicator("alone", 0, 1).all_reduce()
-  )";
-  const auto peak_of = [](const Job& job) {
-    uint64_t sum = 0;
-    for (const Holder& holder : job.dump().entries<Holder>(SectionKind::Holders)) {
-      CHECK(holder.bytes <= holder.peak_bytes);
-      sum += holder.peak_bytes;
-    }
-    return sum;
-  };
   Job alone;
-  REQUIRE(alone.run(alone.python(libraries)).ending == "exit 0");
+  const uint64_t peak_alone = peak_with_many_plans(alone);
 
   const std::string seed = GENERATE("1", "2", "3");
   Job job;
@@ -239,8 +253,7 @@ TEST_CASE("neighbours that allocate at random inflate neither the ledger nor the
           call("cudaMalloc", byref(block), c_size_t(random.randint(1, 500) * 2 * MIB))
   )"));
   neighbour->await("ready");
-  REQUIRE(job.run(job.python(libraries)).ending == "exit 0");
-  // The advice is a function of this sum, in steps of 128 MiB or more.
-  CHECK(peak_of(job) <= peak_of(alone) + 64 * kMiB);
-  CHECK(peak_of(job) + 64 * kMiB >= peak_of(alone));
+  const uint64_t peak = peak_with_many_plans(job);
+  CHECK(peak <= peak_alone + 64 * kMiB);
+  CHECK(peak + 64 * kMiB >= peak_alone);
 }

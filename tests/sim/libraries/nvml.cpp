@@ -65,6 +65,7 @@ SIM_EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char* address, int** devic
 SIM_EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(const int* device, unsigned* count,
                                                        ProcessInfo* infos) {
   if (device == nullptr || count == nullptr) return kInvalidArgument;
+  std::this_thread::sleep_for(std::chrono::milliseconds(sim::setting("SIM_NVML_LIST_MS", 0)));
   std::array<sim::ProcessUse, 128> uses{};
   const unsigned room = *count;
   *count = list_processes()(static_cast<int>(device - cards.data()), uses.data(), uses.size());
