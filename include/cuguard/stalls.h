@@ -59,9 +59,10 @@ enum class Blocker : uint8_t {
 
 /// Bits of TaskNote::flags.
 enum TaskFlag : uint8_t {
-  kMoved = 1U << 0U,     ///< It was somewhere else at the start of the window.
-  kForked = 1U << 1U,    ///< Its process is a copy of this one, which has not called exec.
-  kIsPython = 1U << 2U,  ///< It has Python frames.
+  kMoved = 1U << 0U,       ///< It was somewhere else at the start of the window.
+  kForked = 1U << 1U,      ///< Its process is a copy of this one, which has not called exec.
+  kIsPython = 1U << 2U,    ///< It has Python frames.
+  kNeverSlept = 1U << 3U,  ///< It was runnable from the start of the window to its end.
 };
 
 /// A thread of this process or of a descendant, as it was through the window of a standstill. Idle
@@ -87,8 +88,7 @@ constexpr bool is_at_work(uint64_t cpu_time, uint64_t window) { return cpu_time 
 
 /// One that never went to sleep is too, however little of a processor it was given.
 constexpr bool is_at_work(const TaskNote& task, uint64_t window) {
-  return is_at_work(task.cpu_time, window) ||
-         (task.blocker == Blocker::Running && task.wakeups == 0);
+  return is_at_work(task.cpu_time, window) || (task.flags & kNeverSlept) != 0;
 }
 
 /// A graph that has not been destroyed holds an operation of a communicator that is being ended.

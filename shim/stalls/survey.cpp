@@ -85,11 +85,11 @@ bool write_task(const StandstillNote& standstill, const Seen& now, const Seen* b
   TaskNote note{.incident = standstill.incident,
                 .pid = task.pid,
                 .thread = task.thread,
-                .blocker = now.usage.state == 'R' ? Blocker::Running : Blocker::Unknown,
                 .inner_function = is_own ? driver_call_of(task.thread) : uint16_t{0},
                 .cpu_time = now.usage.cpu_time - std::min(start.cpu_time, now.usage.cpu_time),
                 .wakeups = now.usage.sleeps - std::min(start.sleeps, now.usage.sleeps),
                 .wait_status = now.usage.wait_status};
+  if (start.state == 'R' && now.usage.state == 'R' && note.wakeups == 0) note.flags |= kNeverSlept;
   const bool is_leading = task.thread == task.pid || task.thread == standstill.feeder;
   if (!is_leading && scratch.stack.empty() && now.usage.state != 'D' &&
       !is_at_work(note, standstill.window)) {
