@@ -40,8 +40,13 @@ except RuntimeError:
   REQUIRE(
       eventually([&] { return !job.dump_of(ranks[2]->pid()).stacks(StackReason::Quiet).empty(); }));
   check_verdict(job.report(), "rank-absent", 2);
-  CHECK(ranks[2]->errors().empty());
-  CHECK(count_of(ranks[0]->errors(), "\n") == 1);
+  // On a busy machine ranks start seconds apart, which is a wait worth a line too.
+  const auto lines_after_start = [&](size_t rank) {
+    const std::string errors = ranks[rank]->errors();
+    return count_of(errors, "\n") - count_of(errors, "ncclCommInitRank");
+  };
+  CHECK(lines_after_start(2) == 0);
+  CHECK(lines_after_start(0) == 1);
   CHECK_CONTAINS(ranks[0]->errors(), job.line_of("# waits"));
 
   write_file(job.folder / "give-up", "");
