@@ -141,7 +141,7 @@ void watch_streams() {
   inspect_card(stalled_device, incident);
   // The hang watch saves the stacks of a process that NCCL waits in, and says so.
   if (std::ranges::any_of(ranks::trackers(), ranks::has_unfinished)) return;
-  stacks::save_all_stacks(StackReason::Wait, incident);
+  stacks::save_stacks_unless_surveyed(StackReason::Wait, incident);
   if (oldest) log_stall(*oldest);
 }
 

@@ -144,7 +144,7 @@ void watch_for_hangs() {
     }
   }
   if (incident != 0) {
-    stacks::save_all_stacks(StackReason::Wait, incident);
+    stacks::save_stacks_unless_surveyed(StackReason::Wait, incident);
     for (size_t index = 0; index < all.size(); ++index) {
       const WaitNote& note = watch.waits[index].note;
       const bool may_be_at_work =
@@ -155,7 +155,7 @@ void watch_for_hangs() {
   }
   // The rank that the others wait for is usually the one that waits for nothing.
   if (watch.quiet.rings(activity, time) && !is_waiting) {
-    stacks::save_all_stacks(StackReason::Quiet, record::next_incident());
+    stacks::save_stacks_unless_surveyed(StackReason::Quiet, record::next_incident());
   }
 }
 

@@ -70,6 +70,15 @@ void for_each_thread(Visit visit, const char* folder = "/proc/self/task") {
 void save_all_stacks(format::StackReason reason, uint32_t incident, uint32_t subject = 0,
                      std::optional<Start> first = std::nullopt);
 
+/// The housekeeper's: a survey has saved all stacks, and the process has not moved since.
+inline PER_PROCESS bool has_standing_survey = false;
+
+/// For the housekeeper's alarms. Only two sets are kept, and such a survey is worth more. It is
+/// repeated as often as they ring.
+inline void save_stacks_unless_surveyed(format::StackReason reason, uint32_t incident) {
+  if (!has_standing_survey) save_all_stacks(reason, incident);
+}
+
 /// Such as "libtorch_cuda.so+0x1a2b".
 void append_address(Word address, Message& message);
 

@@ -11,6 +11,7 @@
 #include "record/functions.h"
 #include "record/journal.h"
 #include "record/storage.h"
+#include "stacks/stack_notes.h"
 #include "stalls/survey.h"
 #include "stalls/tasks.h"
 
@@ -158,12 +159,14 @@ void watch_for_standstill() {
   }
   const bool is_in_place = watch.in_place.rings(watch.place, time);
   if (is_in_place || (is_silent && watch.in_place.rung == 0)) watch.wants_survey = true;
+  if (watch.in_place.since != watch.note.in_place) stacks::has_standing_survey = false;
   if (load(watch.is_surveying)) return;
   if (watch.standing_incident != 0 && watch.in_place.since != watch.note.in_place) {
     record::append(record::Journal::Snapshots,
                    StandstillNote{.incident = watch.standing_incident, .flags = kResumed});
     watch.standing_incident = 0;
   }
+  stacks::has_standing_survey = watch.standing_incident != 0;
   if (watch.wants_survey && watch.feeder != 0 && watch.place != 0) start_survey(activity.is_idle);
 }
 

@@ -372,3 +372,14 @@ for step in range(12):
   }
   CHECK_CONTAINS(even.report().json, "\"stragglers\": []");
 }
+
+TEST_CASE("a waiting rank's last survey stays in its dump until the next is whole") {
+  const Started started({R"(rank and transfer("ncclRecv", 0), load_batch())", {}, 2});
+  REQUIRE(eventually([&] { return started.was_surveyed(); }));
+  // The first two surveys can come in a row. Between later ones the alarm of the wait rings.
+  CHECK(eventually([&] {
+    const Dump dump = started.job.dump_of(started.ranks[1]->pid());
+    const auto is_late = [](const StandstillNote& note) { return note.incident >= 6; };
+    return std::ranges::count_if(dump.notes<StandstillNote>(NoteKind::Standstill), is_late) == 2;
+  }));
+}
