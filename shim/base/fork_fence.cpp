@@ -19,6 +19,7 @@ struct Fence {
 PER_PROCESS Fence fence{};
 PER_THREAD uint32_t depth = 0;
 
+/// Unlike `load`, it cannot pass the raising of the own count.
 uint32_t count_of(uint32_t& threads) { return std::atomic_ref(threads).load(); }
 
 void leave() {

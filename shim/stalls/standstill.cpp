@@ -159,9 +159,10 @@ void watch_for_standstill() {
   }
   const bool is_in_place = watch.in_place.rings(watch.place, time);
   if (is_in_place || (is_silent && watch.in_place.rung == 0)) watch.wants_survey = true;
-  if (watch.in_place.since != watch.note.in_place) stacks::has_standing_survey = false;
+  const bool has_moved = watch.in_place.since != watch.note.in_place;
+  if (has_moved) stacks::has_standing_survey = false;
   if (load(watch.is_surveying)) return;
-  if (watch.standing_incident != 0 && watch.in_place.since != watch.note.in_place) {
+  if (watch.standing_incident != 0 && has_moved) {
     record::append(record::Journal::Snapshots,
                    StandstillNote{.incident = watch.standing_incident, .flags = kResumed});
     watch.standing_incident = 0;
