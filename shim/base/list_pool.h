@@ -45,7 +45,7 @@ class ListPool {
 
   template <typename Visit>
   void for_each(const PooledList& list, Visit visit) {
-    find(list, [&visit](const Value& value) { return visit(value), false; });
+    find(list, [&visit](Value& value) { return visit(value), false; });
   }
 
   /// The values of all lists, and empty ones. No node ever moves, so this needs no lock.

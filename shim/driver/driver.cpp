@@ -46,7 +46,8 @@ void resolve(void* library, Api& api) {
   bind(api.capture_info, "cuStreamGetCaptureInfo_v2");
   bind(api.graph_nodes, "cuGraphGetNodes");
   bind(api.node_type, "cuGraphNodeGetType");
-  bind(api.node_parameters, "cuGraphKernelNodeGetParams_v2");
+  if (!bind(api.node_parameters, "cuGraphKernelNodeGetParams_v2"))
+    bind(api.node_parameters, "cuGraphKernelNodeGetParams");  // It fills the start of the struct.
   bind(api.child_graph, "cuGraphChildGraphNodeGetGraph");
   bind(api.function_name, "cuFuncGetName");
   bind(api.kernel_name, "cuKernelGetName");

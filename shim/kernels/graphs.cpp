@@ -77,6 +77,7 @@ void add_kernel(Graph& graph, const GraphKernel& kernel) {
   });
   if (same != nullptr) {
     ++same->count;
+    same->listed += kernel.listed;
   } else if (!graphs.kernels.append(graph.kernels, kernel)) {
     note_gap(graph);
   }
@@ -98,6 +99,22 @@ void fill_capture(CUstream stream, Fill fill) {
   if (graph == nullptr) return;
   graph->capture = capture;
   fill(*graph);
+}
+
+Kernel kernel_of(const CUDA_KERNEL_NODE_PARAMS_v2& parameters) {
+  return identify(parameters.func != nullptr ? word(parameters.func) : word(parameters.kern));
+}
+
+/// Matches a node with a launch that the graph is known to have, or else adds it.
+void account_for(Graph& graph, Kernel kernel, uint32_t python_stack) {
+  GraphKernel* known = graphs.kernels.find(graph.kernels, [kernel](const GraphKernel& other) {
+    return other.name == kernel.name && other.listed < other.count;
+  });
+  if (known != nullptr) {
+    ++known->listed;
+  } else {
+    add_kernel(graph, {python_stack, 0, 1, kernel.name, kernel.is_nccl, 1});
+  }
 }
 
 /// False when some kernels cannot be listed.
@@ -122,14 +139,17 @@ bool list_kernels(CUgraph source, Graph& graph, uint32_t python_stack, int depth
                   list_kernels(child, graph, python_stack, depth + 1);
     } else if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
       is_whole &= api.node_parameters(node, &parameters) == CUDA_SUCCESS;
-      const Kernel kernel =
-          identify(parameters.func != nullptr ? word(parameters.func) : word(parameters.kern));
-      add_kernel(graph, {python_stack, 0, 1, kernel.name, kernel.is_nccl});
+      account_for(graph, kernel_of(parameters), python_stack);
     }
     is_whole &= type != kConditional;
   }
   sys(SYS_munmap, nodes, size);
   return is_whole;
+}
+
+void add_nodes(Graph& graph, CUgraph source, uint32_t python_stack) {
+  graphs.kernels.for_each(graph.kernels, [](GraphKernel& kernel) { kernel.listed = 0; });
+  if (!list_kernels(source, graph, python_stack, 0)) graph.is_incomplete = true;
 }
 
 }  // namespace
@@ -153,9 +173,25 @@ void instantiate_graph(Word executable, Word graph, uint32_t python_stack) {
   const Lock lock(graphs.mutex);
   if (Graph* captured = find(graph); captured != nullptr && captured->capture == 0) {
     add_handle(executable, captured);
-  } else if (Graph* listed = new_graph(executable)) {
-    listed->is_incomplete |= !list_kernels(as<CUgraph_st>(graph), *listed, python_stack, 0);
+  } else {
+    new_graph(executable);
   }
+  if (Graph* known = find(executable)) add_nodes(*known, as<CUgraph_st>(graph), python_stack);
+}
+
+void add_to_executable(Word executable, const CUDA_KERNEL_NODE_PARAMS_v2& parameters,
+                       uint32_t python_stack) {
+  const Kernel kernel = kernel_of(parameters);
+  const auto is_same = [kernel](const GraphKernel& other) { return other.name == kernel.name; };
+  const Lock lock(graphs.mutex);
+  Graph* graph = find(executable);
+  if (graph != nullptr && graphs.kernels.find(graph->kernels, is_same) == nullptr)
+    add_kernel(*graph, {python_stack, 0, 1, kernel.name, kernel.is_nccl});
+}
+
+void add_to_executable(Word executable, CUgraph child, uint32_t python_stack) {
+  const Lock lock(graphs.mutex);
+  if (Graph* graph = find(executable)) add_nodes(*graph, child, python_stack);
 }
 
 void destroy_graph(Word handle) {

@@ -15,6 +15,7 @@ struct GraphKernel {
   uint32_t count;
   uint16_t name;
   bool is_nccl;
+  uint32_t listed = 0;  ///< How many of them the driver's last list of nodes had.
 };
 
 struct GraphOperation {
@@ -29,9 +30,15 @@ void capture_operation(CUstream stream, const GraphOperation& operation);
 
 void end_capture(Word graph);
 
-/// After an instantiation or an update. The driver is asked for the kernels of a graph that was not
-/// captured, and they get `python_stack`.
+/// After an instantiation or an update. The driver is asked for the graph's kernels, and those that
+/// no capture accounts for get `python_stack`.
 void instantiate_graph(Word executable, Word graph, uint32_t python_stack);
+
+/// After a node has been given another kernel or child graph. What it had before stays listed,
+/// since a replay of that may still be queued.
+void add_to_executable(Word executable, const CUDA_KERNEL_NODE_PARAMS_v2& parameters,
+                       uint32_t python_stack);
+void add_to_executable(Word executable, CUgraph child, uint32_t python_stack);
 
 /// Of either kind of handle.
 void destroy_graph(Word handle);

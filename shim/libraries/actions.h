@@ -30,8 +30,10 @@ Handler watch_call, watch_stream_wait, watch_context_wait, watch_init, watch_mem
     watch_unload, watch_create_context, watch_end_context, watch_create_pool, watch_destroy_pool,
     watch_destroy_stream;
 // launch_calls.cpp
-Handler watch_launch, watch_graph_launch, watch_begin_capture, watch_end_capture, watch_instantiate,
-    watch_destroy_graph;
+Handler watch_launch, watch_graph_launch;
+// graph_calls.cpp
+Handler watch_begin_capture, watch_end_capture, watch_instantiate, watch_set_kernel_node,
+    watch_set_child_node, watch_set_any_node, watch_destroy_graph;
 
 enum class Action : uint8_t {
   Execute,
@@ -79,6 +81,9 @@ enum class Action : uint8_t {
   BeginCapture,
   EndCapture,
   Instantiate,
+  SetKernelNode,  ///< Of an instantiated graph, like the next two.
+  SetChildNode,
+  SetAnyNode,
   DestroyGraph,
   DestroyStream,
   MemoryInfo,
@@ -155,6 +160,9 @@ inline constexpr auto kTraits = [] {
       {BeginCapture,    Kind::Query,           0,                    watch_begin_capture},
       {EndCapture,      Kind::Query,           0,                    watch_end_capture},
       {Instantiate,     Kind::Load,            kRepeats,             watch_instantiate},
+      {SetKernelNode,   Kind::Query,           0,                    watch_set_kernel_node},
+      {SetChildNode,    Kind::Query,           0,                    watch_set_child_node},
+      {SetAnyNode,      Kind::Query,           0,                    watch_set_any_node},
       {DestroyGraph,    Kind::Query,           0,                    watch_destroy_graph},
       {DestroyStream,   Kind::Query,           0,                    watch_destroy_stream},
       {MemoryInfo,      Kind::Query,           0,                    watch_memory_info},

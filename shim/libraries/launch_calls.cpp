@@ -1,4 +1,4 @@
-// The launches of kernels and graphs, and the making of graphs.
+// The launches of kernels and graphs.
 #include "libraries/launch_calls.h"
 
 #include "kernels/graphs.h"
@@ -97,48 +97,9 @@ __attribute__((always_inline)) inline int launch_graph(Invocation& invocation) {
   return status;
 }
 
-int begin_capture(Invocation& invocation) {
-  reserve::open_capture(invocation.stream(), caller_of(invocation).origin);
-  rescue::wait_for_helper();
-  const int status = invocation.forward();
-  reserve::confirm_capture(invocation.stream(), status == 0);
-  return status;
-}
-
-// A capture that was invalidated ends with an error, and one that is ended wrongly stays open.
-int end_capture(Invocation& invocation) {
-  const int status = invocation.forward();
-  if (status == 0 || !driver::is_capturing(invocation.stream()))
-    reserve::close_capture(invocation.stream());
-  if (const Word graph = invocation[Role::Result]; status == 0 && graph != 0)
-    kernels::end_capture(*as<Word>(graph));
-  return status;
-}
-
-int instantiate(Invocation& invocation) {
-  const bool is_update = invocation.hook.has(Role::Executable);
-  const int status = is_update ? invocation.forward() : measured(invocation);
-  if (status == 0) {
-    kernels::instantiate_graph(
-        is_update ? invocation[Role::Executable] : *as<Word>(invocation[Role::Result]),
-        invocation[Role::Graph], stacks::python_stack(stacks::Urgency::Rare));
-  }
-  return status;
-}
-
-int destroy_graph(Invocation& invocation) {
-  const bool is_executable = invocation.hook.has(Role::Executable);
-  kernels::destroy_graph(invocation[is_executable ? Role::Executable : Role::Graph]);
-  return is_executable ? measured(invocation) : invocation.forward();
-}
-
 }  // namespace
 
 CUGUARD_WATCH(watch_launch, launch);
 CUGUARD_WATCH(watch_graph_launch, launch_graph);
-CUGUARD_WATCH(watch_begin_capture, begin_capture);
-CUGUARD_WATCH(watch_end_capture, end_capture);
-CUGUARD_WATCH(watch_instantiate, instantiate);
-CUGUARD_WATCH(watch_destroy_graph, destroy_graph);
 
 }  // namespace cuguard::libraries

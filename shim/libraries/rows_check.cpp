@@ -19,6 +19,8 @@
 #undef cuGetProcAddress
 #undef cuCtxDestroy
 #undef cuStreamDestroy
+#undef cuGraphExecUpdate
+#undef cuGraphExecKernelNodeSetParams
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace cuguard::libraries {

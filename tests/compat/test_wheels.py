@@ -6,7 +6,7 @@ import sys
 
 import stacks
 import tables
-from preloaded import HERE, ROOT, SHIM, PreloadedCase
+from preloaded import BUILD, HERE, ROOT, SHIM, PreloadedCase
 
 # What each table is meant to cover, whatever a later release adds.
 WANTED = {
@@ -17,6 +17,8 @@ WANTED = {
     "CublasLt": r"cublasLt(Create|Destroy|Matmul)",
     "Cudnn": r"cudnn(Create|Destroy|BackendExecute|(Convolution|RNN).*(Forward|Backward).*)",
     "Cusolver": r"cusolver(Dn|Sp|Rf|Mg)(Create|Destroy)",
+    "Cusparse": r"cusparse(Create|Destroy|Sp(MV|MM|S[VM]_(analysis|solve)))",
+    "Curand": r"curand(CreateGenerator|DestroyGenerator|Generate(Seeds|(Uniform|(Log)?Normal).*)?)",
     "Nccl": r"nccl(Comm(Init|Split|Shrink|Grow|Abort|Revoke|Destroy|Finalize)|Group|Mem(Alloc|Free)"
     r"|All|Reduce|Broadcast|Bcast|Gather|Scatter|Send|Recv).*",
 }
@@ -65,8 +67,8 @@ class Tables(PreloadedCase):
     def test_the_rows_agree_with_the_headers(self):
         for stack in ("cuda-11.8", "torch-2.1", "cuda-12", "cuda-13"):
             includes = [f"-isystem{folder}" for folder in stacks.include_folders(stack)]
-            ours = (f"-I{ROOT}/include", f"-I{ROOT}/shim", f"-I{ROOT}/tests")
-            check = ROOT / "tests/unit/shim/rows_check.cpp"
+            ours = (f"-I{ROOT}/include", f"-I{ROOT}/shim", f"-I{BUILD}/shim")
+            check = ROOT / "shim/libraries/rows_check.cpp"
             with self.subTest(stack):
                 self.output("g++", "-std=c++20", "-fsyntax-only", *ours, *includes, check)
 

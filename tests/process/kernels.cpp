@@ -1,44 +1,6 @@
 // The kernel that faulted or never ends is named, and the marks that tell it disturb nothing.
-#include <set>
-
-#include "cuguard/launches.h"
-#include "process/harness/harness.h"
+#include "process/harness/kernel_faults.h"
 #include "process/harness/training.h"
-
-namespace {
-
-constexpr const char* kModel = R"(
-call("cudaSetDevice", 0)
-def fall_behind(stream=None): call("sim_occupy", stream, c_size_t(300))
-def will_fault(error=700, function_name=None, assertion=None):
-    function("sim_next_kernel_faults")(error, function_name, assertion)
-def will_spin(): function("sim_next_kernel_takes")(c_size_t(100_000))
-def later_layers(count=300, stream=None):
-    for index in range(count): gpu.launch(f"later_{index % 3}", stream)
-def synchronize(): call("cudaDeviceSynchronize")
-)";
-
-Command with_model(Job& job, const std::string& source) { return job.python(kModel + source); }
-
-/// The kernels in the windows that the GPU had come to.
-std::set<std::string> suspects(const Dump& dump) {
-  std::set<std::string> names;
-  const auto windows = dump.notes<WindowNote>(NoteKind::Window);
-  for (const auto& note : dump.notes<SuspectNote>(NoteKind::Suspect)) {
-    const auto window = std::ranges::find_if(windows, [&note](const WindowNote& one) {
-      return one.incident == note.incident && one.index == note.launch.stream;
-    });
-    if ((window->flags & kNotReached) == 0 && (note.launch.flags & kReplay) == 0)
-      names.insert(note.texts.at(0));
-  }
-  return names;
-}
-
-std::string verdict_of(const Report& report) {
-  return report.json.substr(0, report.json.find("\"consequences\""));
-}
-
-}  // namespace
 
 TEST_CASE("a fault at a random launch is among the suspects, and exact names it") {
   const std::string mode = GENERATE("marks", "exact");
@@ -155,44 +117,6 @@ call("sim_occupy", slow, c_size_t(1500)), will_fault(), gpu.launch("wild", slow)
 while True: later_layers(10_000), call("cudaStreamSynchronize", slow)
 )"));
   CHECK(suspects(job.dump()).contains("wild"));
-}
-
-TEST_CASE("a fault in a graph leads to its capture, and no mark enters the graph") {
-  Job job;
-  job.set("CUGUARD_KERNELS", "exact");
-  const Outcome outcome = job.run(with_model(job, R"(
-stream, graph, executable = gpu.create("cudaStreamCreate"), c_void_p(), c_void_p()
-gpu.launch("first", stream)
-call("cudaStreamBeginCapture", stream, 0)
-writes = function("sim_stream_writes")()
-later_layers(40, stream), will_fault()
-gpu.launch("wild", stream)  # captured
-time.sleep(0.4)
-print("writes", function("sim_stream_writes")() - writes)
-call("cudaStreamEndCapture", stream, byref(graph))
-call("cudaGraphInstantiate", byref(executable), graph, c_size_t(0)), call("cuGraphDestroy", graph)
-call("cudaGraphLaunch", executable, stream)  # replayed
-synchronize()
-)"));
-  CHECK(outcome.number("writes") == 0);
-  CHECK(suspects(job.dump()) == std::set<std::string>{"later_0", "later_1", "later_2", "wild"});
-  for (const char* line : {"# captured", "# replayed"})
-    CHECK_CONTAINS(verdict_of(job.report()), job.line_of(line));
-}
-
-TEST_CASE("the kernels of a graph that was built by hand are suspects too") {
-  Job job;
-  job.run(with_model(job, R"(
-module, wild, inner, outer, executable = (c_void_p() for _ in range(5))
-call("cuModuleLoadData", byref(module), byref(c_size_t(0)))
-call("cuModuleGetFunction", byref(wild), module, b"wild")
-call("cuGraphCreate", byref(inner), 0), call("cuGraphCreate", byref(outer), 0), will_fault()
-call("cuGraphAddKernelNode_v2", byref(c_void_p()), inner, None, None, (c_void_p * 9)(wild))
-call("cuGraphAddChildGraphNode", byref(c_void_p()), outer, None, None, inner)
-call("cudaGraphInstantiate", byref(executable), outer, c_size_t(0))
-call("cudaGraphLaunch", executable, None), synchronize()
-)"));
-  CHECK(suspects(job.dump()) == std::set<std::string>{"wild"});
 }
 
 TEST_CASE(

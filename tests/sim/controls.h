@@ -62,6 +62,8 @@ SIM_EXPORT uint64_t sim_free_bytes(int device);
 /// Takes memory, or gives it back, by a way that no hook and no log shows. 0 when it does not fit.
 SIM_EXPORT int sim_take(int device, uint64_t bytes);
 SIM_EXPORT void sim_give(int device, uint64_t bytes);
+/// Adds a node that always runs `body`, and does not give it away.
+SIM_EXPORT CUresult sim_add_conditional_node(CUgraph graph, CUgraph body);
 /// Leaves a sticky error in the current context, as a faulting kernel does.
 SIM_EXPORT void sim_fault(CUresult error);
 /// The calling thread's next kernel does this, where others do nothing.

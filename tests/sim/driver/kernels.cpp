@@ -157,6 +157,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned grid_y, unsigned
   if (function->library != nullptr) {
     SIM_TRY(load(__func__, function->library));
   }
+  capture_node(stream, function);
   return launch(stream, take_next_kernel());
 }
 

@@ -11,8 +11,6 @@
 
 #include "sim/driver/card.h"
 
-struct CUgraphExec_st : CUgraph_st {};
-
 struct CUstream_st {
   CUcontext context = nullptr;
   std::deque<sim::Work> pending;
@@ -118,6 +116,12 @@ CUresult launch(CUstream stream, const Work& work) {
   SIM_TRY(sim_enqueue(
       stream, work ? work : [] { return true; }));
   return blocks ? wait_until(stream, stream->submitted) : CUDA_SUCCESS;
+}
+
+void capture_node(CUstream stream, CUfunction function) {
+  if (!is_capturing(stream)) return;
+  const std::lock_guard lock(mutex);
+  resolve(stream)->graph->nodes.push_back(new CUgraphNode_st{function});
 }
 
 CUcontext context_of(CUstream stream) { return resolve(stream)->context; }

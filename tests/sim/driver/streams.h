@@ -7,13 +7,15 @@
 
 struct CUgraphNode_st {
   CUfunction function;
-  CUgraph child;
+  CUgraph child;  ///< With neither, it is a conditional node.
 };
 
 struct CUgraph_st {
   std::vector<sim::Work> works;
-  std::vector<CUgraphNode> nodes;  ///< Those that were added by hand.
+  std::vector<CUgraphNode> nodes;
 };
+
+struct CUgraphExec_st : CUgraph_st {};
 
 namespace sim {
 
@@ -24,6 +26,8 @@ CUresult check_no_capture();
 bool is_capturing(CUstream stream);
 /// Waits while the stream's queue is full, and under CUDA_LAUNCH_BLOCKING until the kernel has run.
 CUresult launch(CUstream stream, const Work& work);
+/// Gives the kernel a node, if the stream is being captured.
+void capture_node(CUstream stream, CUfunction function);
 /// What sim_next_kernel has left for the calling thread, or nothing.
 Work take_next_kernel();
 CUcontext context_of(CUstream stream);
