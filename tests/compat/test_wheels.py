@@ -10,7 +10,9 @@ from preloaded import BUILD, HERE, ROOT, SHIM, PreloadedCase
 
 # What each table is meant to cover, whatever a later release adds.
 WANTED = {
-    "Driver": r"cu(Mem(Alloc|Free|Create|Release|HostAlloc|GetInfo)|Stream(Begin|End)Capture).*",
+    "Driver": r"cu(Mem(Alloc|Free|Create|Release|HostAlloc|GetInfo)|Stream(Begin|End)Capture"
+    r"|Launch(Cooperative)?Kernel|Graph(Instantiate|Launch)"
+    r"|GraphExec(Update|(Kernel|ChildGraph)?NodeSetParams)).*",
     "Runtime": r"cuda(Malloc.*|Free.*|Host(Alloc|Register|Unregister))",
     "Cufft": r"cufft(Xt)?((Make)?Plan|Exec|Create|Destroy|SetWorkArea|SetAutoAlloc|Malloc|Free).*",
     "Cublas": r"cublas(Create_v2|Destroy_v2|([HSDCZ]g|G)emm(?!$).*|Hgemm)",
@@ -23,7 +25,8 @@ WANTED = {
     r"|All|Reduce|Broadcast|Bcast|Gather|Scatter|Send|Recv).*",
 }
 # In no header: cuFFT's own FFTW layer calls them. And captures for a graphics API, not of a graph.
-UNWANTED = r"cufft(Xt)?MakePlanGuru64|cuStream.*CaptureToCig"
+# And a deprecated launch.
+UNWANTED = r"cufft(Xt)?MakePlanGuru64|cuStream.*CaptureToCig|cuLaunch.*MultiDevice"
 FIRST_CALLS = {"Runtime": "cudaMalloc", "Cufft": "cufftCreate", "Cublas": "cublasCreate_v2"}
 TORCH_STACKS = ("torch-2.1", "torch-newest")
 
@@ -49,7 +52,7 @@ class Tables(PreloadedCase):
             with self.subTest(library):
                 self.assertEqual(wanted(library, real) - tables.hooked(library), set())
 
-    def test_every_driver_allocation_has_a_row(self):
+    def test_every_wanted_driver_function_has_a_row(self):
         names = wanted("Driver", tables.driver_versions())
         self.assertEqual(names - {row.base for row in tables.rows()}, set())
 
