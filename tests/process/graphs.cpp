@@ -58,15 +58,12 @@ synchronize()
 
 TEST_CASE("the kernels of a graph that was built by hand are suspects too") {
   Job job;
-  job.run(with_model(job, R"(
-module, wild, inner, outer, executable = (c_void_p() for _ in range(5))
-call("cuModuleLoadData", byref(module), byref(c_size_t(0)))
-call("cuModuleGetFunction", byref(wild), module, b"wild")
-call("cuGraphCreate", byref(inner), 0), call("cuGraphCreate", byref(outer), 0), will_fault()
-call("cuGraphAddKernelNode_v2", byref(c_void_p()), inner, None, None, (c_void_p * 9)(wild))
-call("cuGraphAddChildGraphNode", byref(c_void_p()), outer, None, None, inner)
-call("cudaGraphInstantiate", byref(executable), outer, c_size_t(0))
-call("cudaGraphLaunch", executable, None), synchronize()
+  job.run(with_graph(job, R"(
+inner, outer = c_void_p(), c_void_p()
+call("cuGraphCreate", byref(inner), 0), call("cuGraphCreate", byref(outer), 0)
+call("cuGraphAddKernelNode_v2", words(), inner, None, None, faulting(wild))
+call("cuGraphAddChildGraphNode", words(), outer, None, None, inner)
+call("cudaGraphLaunch", instantiate(outer), None), synchronize()
 )"));
   CHECK(suspects(job.dump()) == std::set<std::string>{"wild"});
 }
