@@ -141,3 +141,16 @@ replay(instantiate(graph))
 )"));
   CHECK_CONTAINS(job.report().text, "may lack the guilty launch");
 }
+
+TEST_CASE("a graph for which the table has no room is blamed as a whole") {
+  Job job;
+  job.run(with_graph(job, R"(
+for _ in range(17_000): capture("tame")
+replay(instantiate(capture("wild")))
+)"));
+  const Report report = job.report();
+  CHECK(report.cause == "device-fault");
+  CHECK_CONTAINS(report.text, "a graph whose kernels are not known");
+  CHECK_CONTAINS(report.json, "\"kernels_complete\": false");
+  CHECK_LACKS(verdict_of(report), "tame");
+}
