@@ -6,6 +6,7 @@
 #include "gpu/core_requests.h"
 #include "gpu/streams.h"
 #include "record/journal.h"
+#include "record/readings.h"
 
 namespace cuguard::gpu {
 namespace {
@@ -28,7 +29,6 @@ enum class Attribute { OnException = 1, OnRequest = 4, File = 5, Pipe = 6, Flags
 /// No unrelocated images, and no global, shared, local or constant memory. Bit 4 would skip the
 /// driver's abort, but it lets the GPU run on past the fault.
 constexpr uint32_t kLightCore = 0b101111;
-constexpr int kMpsAttribute = 133;
 
 using Setter = CUresult(Attribute, const void*, size_t*);
 
@@ -54,12 +54,6 @@ void fall_back(KernelMarks mode, std::string_view reason) {
   record::note_lack("core", message.view());
 }
 
-bool uses_mps() {
-  int answer = 0;
-  driver::api().device_attribute(&answer, static_cast<CUdevice_attribute>(kMpsAttribute), 0);
-  return answer != 0;
-}
-
 bool has_context() {
   int devices = 0;
   driver::api().device_count(&devices);
@@ -74,7 +68,7 @@ bool has_context() {
 
 const char* find_danger() {
   if (driver::version() < kOldestDriver) return "the driver is older than 580";
-  if (uses_mps()) return "under MPS a core would stop the card's other clients";
+  if (record::uses_mps(0)) return "under MPS a core would stop the card's other clients";
   // nsys, ncu and compute-sanitizer come in this way.
   if (!environment_value("CUDA_INJECTION64_PATH").empty())
     return "the job runs under a tool of NVIDIA's";

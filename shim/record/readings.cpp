@@ -21,17 +21,6 @@ struct Window {
 
 PER_PROCESS std::array<Window, driver::kMaxDevices> windows{};
 
-bool uses_mps(int ordinal) {
-  // Older headers lack its name, and older drivers count the question as an error.
-  constexpr auto kMpsEnabled = static_cast<CUdevice_attribute>(133);
-  constexpr uint32_t kFirstDriverThatTells = 12030;
-  int is_enabled = 0;
-  if (header().driver_version >= kFirstDriverThatTells &&
-      driver::api().device_attribute(&is_enabled, kMpsEnabled, ordinal) == CUDA_SUCCESS)
-    return is_enabled != 0;
-  return !environment_value("CUDA_MPS_PIPE_DIRECTORY").empty();
-}
-
 void describe(int ordinal, Device& entry) {
   const driver::Api& api = driver::api();
   api.device_name(entry.name.data(), static_cast<int>(entry.name.size()) - 1, ordinal);
@@ -63,6 +52,17 @@ void introduce(int ordinal, const Device& entry) {
 }
 
 }  // namespace
+
+bool uses_mps(int ordinal) {
+  // Older headers lack its name, and older drivers count the question as an error.
+  constexpr auto kMpsEnabled = static_cast<CUdevice_attribute>(133);
+  constexpr uint32_t kFirstDriverThatTells = 12030;
+  int is_enabled = 0;
+  if (header().driver_version >= kFirstDriverThatTells &&
+      driver::api().device_attribute(&is_enabled, kMpsEnabled, ordinal) == CUDA_SUCCESS)
+    return is_enabled != 0;
+  return !environment_value("CUDA_MPS_PIPE_DIRECTORY").empty();
+}
 
 int thread_device() {
   if (const driver::Place place = driver::current_place(); place.context != nullptr)

@@ -17,6 +17,9 @@ struct Reading {
 /// have no current context, since a library pushes its own around each call.
 int thread_device();
 
+/// Whether the card is shared through MPS. It needs no context.
+bool uses_mps(int ordinal);
+
 /// Asks the driver, in the device's primary context unless one of the device's is current.
 uint64_t read_free(int ordinal);
 
