@@ -35,8 +35,10 @@ struct Particulars {
   // Of a conclusion about ranks.
   /// The calls of the first stalls that have no Python line, by their first waiters.
   std::map<const Member*, Stack> waits;
-  Stack survived;                 ///< That of RankAbsent::survived.
-  std::optional<Caught> caught;   ///< Without that: what the one absent rank alone had caught.
+  Stack survived;  ///< That of RankAbsent::survived.
+  /// Without that, what the one absent rank alone had caught. For a lack of memory, the exception
+  /// that keeps tensors alive.
+  std::optional<Caught> caught;
   Issuer issuer = Issuer::Other;  ///< Of the operation that it missed.
   Divergence divergence;
   Links links;  ///< Where the network may be to blame.

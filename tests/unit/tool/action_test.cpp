@@ -143,6 +143,19 @@ TEST_CASE("action: hosts without a driver are excluded only when it worked on an
   CHECK(advised.exclude[0].gpu_uuid.empty());
 }
 
+TEST_CASE("action: a rank that finishes early stops the job, unless it was told to go") {
+  const auto left_by = [](DumpBuilder leaver) {
+    Job job = ranks_at_work(2);
+    job[0].enqueue(1, "ncclAllReduce").pause(600).abort(1).exit(1);
+    job[1] = leaver.exit(0);
+    const Advised advised = after_runs({job});
+    CHECK(advised.cause == "rank-absent");
+    return advised.action;
+  };
+  CHECK(left_by(ranks_at_work(2)[1]) == Action::Stop);
+  CHECK(left_by(ranks_at_work(2)[1].sigterm("slurmstepd", true)) == Action::Retry);
+}
+
 TEST_CASE("action: a type alone stops a job only if that exact type means a bug") {
   const auto raising = [](const std::string& type, const std::string& message) {
     return first_time(DumpBuilder().call("cufftXtExec").raise(type, message).exit(1)).action;
