@@ -48,7 +48,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       out << ranks_table(report.run(), report.run().processes, 1, {});
       break;
     case 3:
-      write_calls(out, first, {}, StackDetail::Folded, report.symbols, {});
+      each_record({&first}, [&](Record& record) {
+        write_calls(out, record, {}, StackDetail::Folded, report.symbols, {});
+      });
       break;
     case 4:
       write_trace(out, report.run(), {&first}, report.symbols);

@@ -31,10 +31,10 @@ int list_calls(CallsArguments& arguments) {
   tool::Symbols symbols(input.libraries);
   size_t count = 0;
   write_output("-", [&](std::ostream& out) {
-    for (const tool::Process* process : input.select(run)) {
-      count += write_calls(out, *process, arguments.filter, detail, symbols,
+    each_record(input.select(run), [&](tool::Record& record) {
+      count += write_calls(out, record, arguments.filter, detail, symbols,
                            tool::Style::of(STDOUT_FILENO));
-    }
+    });
   });
   if (count == 0) fmt::print(stderr, "cuguard: no recorded call matches\n");
   return 0;

@@ -156,6 +156,16 @@ void DumpFile::each_chunk(format::SectionKind kind, size_t entry_size, uint64_t 
   }
 }
 
+void DumpFile::prefetch(format::SectionKind kind) {
+  const format::Section* section = find(kind, 1);
+  if (section == nullptr || descriptor_.value < 0) return;
+  // The kernel cuts a longer request to the device's own limit.
+  for (uint64_t at = 0; at < section->count * section->entry_size; at += kChunk) {
+    posix_fadvise(descriptor_.value, static_cast<off_t>(section->offset + at), kChunk,
+                  POSIX_FADV_WILLNEED);
+  }
+}
+
 std::optional<format::Frame> DumpFile::frame(uint32_t index) {
   const format::Section* section = find(format::SectionKind::Frames, sizeof(format::Frame));
   if (section == nullptr || index >= section->count) return std::nullopt;

@@ -114,6 +114,9 @@ class DumpFile {
     });
   }
 
+  /// Has the kernel fetch a section in the background.
+  void prefetch(format::SectionKind kind);
+
   std::optional<format::Frame> frame(uint32_t index);
 
   uint64_t size() const { return size_; }

@@ -15,6 +15,8 @@ using format::SectionKind;
 constexpr size_t kMostStays = 1024;
 constexpr size_t kMostThreads = 4096;
 constexpr size_t kMostEntries = 1U << 18U;
+constexpr std::array kCallSections = {SectionKind::HotCalls, SectionKind::RareCalls,
+                                      SectionKind::CollectiveCalls};
 
 bool earlier(const Call& one, const Call& other) {
   return std::pair(one.time, one.number) < std::pair(other.time, other.number);
@@ -51,9 +53,13 @@ void Record::each_call(SectionKind kind, const std::function<void(const Call&)>&
 }
 
 void Record::each_call(const std::function<void(const Call&)>& visit) {
-  each_call(SectionKind::HotCalls, visit);
-  each_call(SectionKind::RareCalls, visit);
-  each_call(SectionKind::CollectiveCalls, visit);
+  for (const SectionKind kind : kCallSections) each_call(kind, visit);
+}
+
+void Record::prefetch_calls() {
+  if (file() == nullptr) return;
+  for (const SectionKind kind : kCallSections) file_->prefetch(kind);
+  file_->prefetch(SectionKind::Launches);
 }
 
 std::vector<Call> Record::last_calls(size_t limit, const std::function<bool(const Call&)>& wanted) {
@@ -75,7 +81,7 @@ std::vector<Call> Record::last_calls(size_t limit, const std::function<bool(cons
   return calls;
 }
 
-std::vector<Call> Record::open_calls() {
+std::vector<Call> Record::last_of_threads() {
   std::unordered_map<uint32_t, Call> last_of_thread;
   each_call([&](const Call& call) {
     if (last_of_thread.size() >= kMostEntries) return;
@@ -83,10 +89,15 @@ std::vector<Call> Record::open_calls() {
     if (earlier(entry->second, call)) entry->second = call;
   });
   std::vector<Call> calls;
-  for (const auto& [thread, call] : last_of_thread) {
-    if (call.state == format::CallState::Entered) calls.push_back(call);
-  }
+  calls.reserve(last_of_thread.size());
+  for (const auto& [thread, call] : last_of_thread) calls.push_back(call);
   std::sort(calls.begin(), calls.end(), earlier);
+  return calls;
+}
+
+std::vector<Call> Record::open_calls() {
+  std::vector<Call> calls = last_of_threads();
+  std::erase_if(calls, [](const Call& call) { return call.state != format::CallState::Entered; });
   return calls;
 }
 
@@ -327,6 +338,16 @@ std::vector<format::Sample> Record::curve() {
   if (file() != nullptr) file_->each<format::Sample>(SectionKind::Curve, keep, kMostEntries);
   std::ranges::sort(result, {}, &format::Sample::time);
   return result;
+}
+
+void each_record(const Processes& processes, const std::function<void(Record&)>& visit) {
+  constexpr size_t kAhead = 16;
+  for (size_t index = 0, fetched = 0; index < processes.size(); ++index) {
+    for (; fetched < std::min(index + kAhead, processes.size()); ++fetched)
+      Record(*processes[fetched]).prefetch_calls();
+    Record record(*processes[index]);
+    visit(record);
+  }
 }
 
 }  // namespace cuguard::tool

@@ -48,8 +48,13 @@ class Record {
   void each_call(const std::function<void(const Call&)>& visit);
   /// The newest `limit` calls that `wanted` accepts, oldest first.
   std::vector<Call> last_calls(size_t limit, const std::function<bool(const Call&)>& wanted = {});
+  /// The newest call of each thread, oldest first.
+  std::vector<Call> last_of_threads();
   /// The calls that never returned, or have not yet, oldest first.
   std::vector<Call> open_calls();
+
+  /// Has the calls and the launches fetched in the background.
+  void prefetch_calls();
 
   Stack stack(uint32_t native_id, uint32_t python_id);
   Stack stack(const Call& call) { return stack(call.native_stack, call.python_stack); }
@@ -115,5 +120,8 @@ class Record {
   std::string code_texts_;
   std::optional<std::vector<std::pair<uint32_t, uint32_t>>> codes_;
 };
+
+/// For reading the calls of many processes in order. The disk works on the next ones meanwhile.
+void each_record(const Processes& processes, const std::function<void(Record&)>& visit);
 
 }  // namespace cuguard::tool

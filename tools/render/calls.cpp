@@ -73,9 +73,9 @@ std::string call_line(const Process& process, const Call& call, const Style& sty
 
 }  // namespace
 
-size_t write_calls(std::ostream& out, const Process& process, const CallFilter& filter,
-                   StackDetail detail, Symbols& symbols, const Style& style) {
-  Record record(process);
+size_t write_calls(std::ostream& out, Record& record, const CallFilter& filter, StackDetail detail,
+                   Symbols& symbols, const Style& style) {
+  const Process& process = record.process();
   const std::vector<Call> calls = chosen_calls(record, filter);
   LaunchList ring(record, filter.failed || filter.without_launches ? 0 : SIZE_MAX);
   struct Entry {

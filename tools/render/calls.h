@@ -19,7 +19,7 @@ enum class StackDetail : uint8_t { Site, Folded, Full };
 
 /// Calls and launches, oldest first. A stack is printed at its first use, and named by its number
 /// afterwards. Returns how many there were.
-size_t write_calls(std::ostream& out, const Process& process, const CallFilter& filter,
-                   StackDetail detail, Symbols& symbols, const Style& style);
+size_t write_calls(std::ostream& out, Record& record, const CallFilter& filter, StackDetail detail,
+                   Symbols& symbols, const Style& style);
 
 }  // namespace cuguard::tool

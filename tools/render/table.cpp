@@ -34,13 +34,13 @@ const Communicator* busiest(const Process& process) {
   return all.empty() ? nullptr : &*std::ranges::max_element(all, {}, order);
 }
 
-std::string current_call(const Process& process) {
-  Record record(process);
-  std::vector<Call> calls = record.open_calls();
-  const bool inside = !calls.empty();
-  if (!inside) calls = record.last_calls(1);
+std::string current_call(Record& record) {
+  const Process& process = record.process();
+  const std::vector<Call> calls = record.last_of_threads();
   if (calls.empty()) return "-";
-  const Call& call = calls[0];
+  const auto open = std::ranges::find(calls, format::CallState::Entered, &Call::state);
+  const bool inside = open != calls.end();
+  const Call& call = inside ? *open : calls.back();
   const std::string site = python_site(record.stack(0, call.python_stack).python, 1);
   const std::string age = duration_text(process.last_alive - seconds(call.time));
   return fmt::format("{} {}{}{}", inside ? "in" : "after", process.function(call.function).name,
@@ -48,7 +48,8 @@ std::string current_call(const Process& process) {
                      site.empty() ? "" : " at " + site);
 }
 
-Row row_of(const Process& process) {
+Row row_of(Record& record) {
+  const Process& process = record.process();
   Row row{
       {process.rank ? std::to_string(*process.rank) + (process.is_helper ? "+" : "") : "-",
        shorten(process.host, 24), std::to_string(process.header.pid),
@@ -70,7 +71,7 @@ Row row_of(const Process& process) {
     if (is_unfinished(*communicator) && waited >= hang_limit(process) && !process.died())
       row.tone = Tone::Notice;
   }
-  row.cells.push_back(current_call(process));
+  row.cells.push_back(current_call(record));
   return row;
 }
 
@@ -90,7 +91,7 @@ std::string ranks_table(const Run& run, Processes processes, size_t most_rows, c
   std::vector<Row> rows = {
       {{"RANK", "HOST", "PID", "STATE", "FREE", "LEAST FREE", "LAST COLLECTIVE", "CURRENT CALL"},
        Tone::Strong}};
-  for (const Process* process : processes) rows.push_back(row_of(*process));
+  each_record(processes, [&](Record& record) { rows.push_back(row_of(record)); });
   std::vector<size_t> widths(rows[0].cells.size());
   for (const Row& row : rows) {
     for (size_t column = 0; column + 1 < widths.size(); ++column)

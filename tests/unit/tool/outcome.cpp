@@ -50,7 +50,8 @@ std::vector<std::string> every_output(const std::string& dump) {
   dumps.processes.push_back(read_bytes(dump));
   const Report report(std::move(dumps), {});
   std::ostringstream calls;
-  write_calls(calls, report.dumps.processes[0], {}, StackDetail::Full, report.symbols, {});
+  Record record(report.dumps.processes[0]);
+  write_calls(calls, record, {}, StackDetail::Full, report.symbols, {});
   std::ostringstream trace;
   write_trace(trace, report.run(), report.run().processes, report.symbols);
   return {report_text(report, {}),
