@@ -1,4 +1,4 @@
-# One tree serves `make install`, the tarball and the wheel. docs/install.md describes it.
+# One tree serves `make install`, the tarball and the wheel. docs/internals/releasing.md describes it.
 PREFIX ?= /usr/local
 # A shell such as dash or zsh leaves the ~ of PREFIX=~/x alone.
 DESTINATION = $(DESTDIR)$(if $(filter ~ ~/%,$(firstword $(PREFIX))),$(HOME)$(PREFIX:~%=%),$(PREFIX))
