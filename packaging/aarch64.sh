@@ -49,7 +49,7 @@ build_elfutils() {
     LDFLAGS="-L$prefix/lib -Wl,-rpath-link,$prefix/lib" &>configure.log || { cat configure.log >&2 && false; }
   for part in lib/libeu.a libelf/libelf.so libcpu/all backends/libebl_backends_pic.a \
     libebl/libebl_pic.a libdwelf/libdwelf_pic.a libdwfl/libdwfl_pic.a libdw/{known-dwarf.h,libdw.so}; do
-    make -s -j"$(nproc)" -C "${part%/*}" "${part#*/}" >/dev/null
+    make -s -j"$(nproc)" -C "${part%/*}" "${part#*/}" &>make.log || { cat make.log >&2 && false; }
   done
   for name in elf dw; do
     "${tool}strip" -o "$prefix/lib/lib$name.so.1" "lib$name/lib$name.so"
