@@ -15,6 +15,9 @@ void flush_libunwind() {}
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 
+#include <cstdlib>
+#include <memory>
+
 #include "base/loader.h"
 #include "base/memory.h"
 #include "record/journal.h"
@@ -52,8 +55,11 @@ __attribute__((no_sanitize("address"))) int access_memory(unw_addr_space_t /*spa
 }
 
 void* open_libunwind() {
+  // The preloaded name may be a link to the shim.
+  const std::unique_ptr<char, void (*)(void*)> shim(
+      realpath(path_of(word(&open_libunwind)), nullptr), free);
   Path beside;
-  beside << path_of(word(&open_libunwind));
+  if (shim != nullptr) beside << shim.get();
   beside.cut(beside.view().rfind('/') + 1) << kName;
   void* handle = open_library(beside.c_str(), RTLD_NOW | RTLD_LOCAL);
   return handle != nullptr ? handle : open_library(kName, RTLD_NOW | RTLD_LOCAL);

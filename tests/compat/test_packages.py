@@ -108,9 +108,7 @@ class Packages(PreloadedCase):
         self.execute(sys.executable, "train.py", preload=SHIM, CUGUARD_RESERVE="0", **SIMULATED)
         self.assertIn("train.py:3", self.output(tool, "report", **only_old))
 
-    def test_the_shim_alone_works_and_says_what_it_lacks(self):
-        self.unpack("tree")
-        shim = shutil.copy(self.folder / "tree/libexec/cuguard/libcuguard.so", self.folder)
+    def fail_without_system_libunwind(self, shim):
         # The loader stops at a file of the right name that is no library.
         (self.folder / "hide").mkdir()
         (self.folder / "hide/libunwind.so.8").write_text("")
@@ -118,6 +116,18 @@ class Packages(PreloadedCase):
         job = (sys.executable, "train.py")
         status, _, errors = self.execute(*job, preload=shim, CUGUARD_RESERVE="0", **hidden)
         self.assertEqual(status, 1, errors)
+        return errors
+
+    def test_a_link_to_the_shim_finds_the_libunwind_beside_the_file(self):
+        self.unpack("tree")
+        link = self.folder / "link.so"
+        link.symlink_to("tree/libexec/cuguard/libcuguard.so")
+        self.assertNotIn("libunwind", self.fail_without_system_libunwind(link))
+
+    def test_the_shim_alone_works_and_says_what_it_lacks(self):
+        self.unpack("tree")
+        shim = shutil.copy(self.folder / "tree/libexec/cuguard/libcuguard.so", self.folder)
+        errors = self.fail_without_system_libunwind(shim)
         self.assertEqual(sum("libunwind" in line for line in errors.splitlines()), 1, errors)
         report = json.loads(self.output("tree/bin/cuguard", "report", "--json"))
         self.assertEqual(report["verdict"]["cause"], "library-out-of-memory")
