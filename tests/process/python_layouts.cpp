@@ -61,9 +61,12 @@ for interpreter in interpreters.split():
     const size_t count =
         count_of("\n" + outcome.out, "\n" + row_text(layout) + "| " + common_text());
     CAPTURE(row_text(layout), outcome.out);
+#ifdef __x86_64__  // The emulated system has fewer interpreters.
     CHECK((count > 0 || !(layout.is_free_threaded() || layout.minor >= 14)));
+#endif
     matched += count;
   }
+  CHECK(matched > 0);
   CHECK(matched == count_of(outcome.out, "\n"));
 }
 

@@ -67,7 +67,7 @@ $(SIM_LIBRARIES): tests/sim/exports.map
 	@mkdir -p $(@D)
 	@sed 's/SONAME/$(sim_symbol_version)/' tests/sim/exports.map >$@.map
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) -shared -pthread $(filter-out %.map,$^) -o $@ -Wl,-soname,$(@F) \
-	  -Wl,--version-script,$@.map -Wl,-rpath,'$$ORIGIN' -Wl,--as-needed -ldl \
+	  -Wl,--version-script,$@.map -Wl,--enable-new-dtags,-rpath,'$$ORIGIN' -Wl,--as-needed -ldl \
 	  $(if $(filter libcuda.so.1,$(@F)),-Wl$(comma)-Bsymbolic)
 	@rm $@.map
 
