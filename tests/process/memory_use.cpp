@@ -122,6 +122,28 @@ TEST_CASE("a leak and a spike are told by the job's steps, however few and quick
   CHECK_CONTAINS(job.report().text, summary);
 }
 
+TEST_CASE("a peak that grows from step to step is no leak, and no job that is too large") {
+  const auto [count, grows] = GENERATE(
+      table<std::string, bool>({{"step", true}, {"30 if step == 12 else 2 + step % 3", false}}));
+  Job job;
+  job.set("COUNT", count).run(job.python(R"(
+      from tensors import Tensor
+      weights = Tensor(MIB)
+      def forward(count): return [Tensor(512 * MIB) for _ in range(count)]  # holds
+      for step in range(1, 40):
+          gpu.matmul(512)
+          copies = forward(eval(os.environ["COUNT"]))
+          gpu.matmul(256)
+          for each in copies: each.free()
+          time.sleep(0.03)
+  )"));
+  const Report report = job.report();
+  CHECK_CONTAINS(report.text, grows ? "growing-peak]" : "spike]");
+  if (!grows) return;
+  CHECK_CONTAINS(report.text, "in 21 tensors, made at " + job.line_of("# holds"));
+  CHECK(count_of(report.remedy, "checkpointing") == 0);
+}
+
 TEST_CASE("saved activations, and a checkpoint held since the start, are named") {
   Job job;
   job.run(job.python(R"(
@@ -133,7 +155,7 @@ TEST_CASE("saved activations, and a checkpoint held since the start, are named")
       forward()
   )"));
   const Report report = job.report();
-  CHECK_CONTAINS(report.text, "Saved activations take at least 6.5 GiB of the 10.5 GiB");
+  CHECK_CONTAINS(report.text, "saved activations, takes at least 6.5 GiB of the 10.5 GiB");
   CHECK_CONTAINS(report.text, "4 GiB has been held since before the first step: 3 GiB from " +
                                   job.line_of("# checkpoint"));
   CHECK_CONTAINS(report.remedy, "map_location");

@@ -24,6 +24,8 @@ constexpr double kUsualFraction = 0.75;
 constexpr double kLeastGrowthWithoutSteps = 3;
 /// One pass through a model's layers also grows evenly, but hardly for longer than this.
 constexpr double kLongestPass = 10;
+/// A step that outgrows the one before by more than so many usual rises is a spike.
+constexpr uint64_t kMostUsualRises = 4;
 /// From the framework's giving up to the exception's end.
 constexpr double kUntilUncaught = 60;
 
@@ -92,12 +94,24 @@ bool explains(const Growth& growth, const Inside& in) {
 }
 
 std::optional<Leak> find_leak_by_step(const Inside& in) {
-  const auto found = growth_by_step(in);
+  const auto found = growth_by_step(in, &format::Step::live_bytes);
   if (!found || !explains(found->growth, in)) return std::nullopt;
   Leak leak{found->growth};
   add_growing_lines(leak, in, std::min(found->steps, kLeastSteps));
   leak.step_bytes = found->growth.bytes / found->steps;
   return leak.kept.count != 0 ? std::optional(leak) : std::nullopt;
+}
+
+std::optional<GrowingPeak> find_growing_peak(const Inside& in) {
+  const auto peaks = growth_by_step(in, &format::Step::peak_bytes);
+  if (!peaks || !in.demand || !explains(peaks->growth, in)) return std::nullopt;
+  // The step that failed must only have gone on in the same way.
+  const uint64_t last_rise = less(in.demand->live_bytes + in.shortage.requested,
+                                  peaks->growth.start_bytes + peaks->growth.bytes);
+  if (last_rise > kMostUsualRises * (peaks->growth.bytes / peaks->steps)) return std::nullopt;
+  const auto kept = growth_by_step(in, &format::Step::live_bytes);
+  if (kept && kept->growth.bytes > peaks->growth.bytes / 2) return std::nullopt;
+  return GrowingPeak{*peaks};
 }
 
 /// For memory that grows outside the job's loop, or where none was found.
@@ -309,8 +323,9 @@ Overuse find_overuse(const Case& c, const Shortage& shortage) {
   // The history comes first: whatever keeps growing ends in a fragmented cache too.
   const bool can_fit = shortage.requested <= in.ledger.total;
   if (take(find_growing_request(in)) ||
-      (can_fit && (take(find_leak_by_step(in)) || take(find_leak_by_time(in)) ||
-                   take(find_cap(c, shortage)) || take(find_other_framework(in)))))
+      (can_fit &&
+       (take(find_leak_by_step(in)) || take(find_leak_by_time(in)) || take(find_cap(c, shortage)) ||
+        take(find_other_framework(in)) || take(find_growing_peak(in)))))
     return overuse;
   const auto spike = find_spike(in);
   const bool is_steep = spike && spike->demand / 3 >= spike->level / 2;

@@ -22,6 +22,12 @@ struct Leak {
   bool inferred = false;
 };
 
+/// Each step gives back what it took, and takes more than the one before.
+struct GrowingPeak {
+  static constexpr std::string_view kDetail = "growing-peak";
+  StepGrowth peaks;
+};
+
 struct Capped {
   static constexpr std::string_view kDetail = "capped";
   Framework framework;
@@ -66,7 +72,8 @@ enum class Burden : uint8_t {
 };
 
 struct Overuse {
-  std::variant<std::monostate, GrowingRequest, Leak, Capped, OtherFramework, Fragmentation, Spike>
+  std::variant<std::monostate, GrowingRequest, Leak, GrowingPeak, Capped, OtherFramework,
+               Fragmentation, Spike>
       reason;
   std::optional<KeptMemory> largest;  ///< Of the tensors, where they were followed.
   Holdings holdings;                  ///< Where no reason is found, or a spike.

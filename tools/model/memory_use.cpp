@@ -164,33 +164,32 @@ std::optional<RisingRequest> rising_request(const MemoryUse& use) {
   return found ? found : rising_in_lines(use);
 }
 
-std::optional<StepGrowth> growth_by_step(const MemoryUse& use) {
+std::optional<StepGrowth> growth_by_step(const MemoryUse& use, uint64_t format::Step::*level) {
   if (!use.steps) return std::nullopt;
   std::vector<format::Step> steps = use.steps->earlier;
-  steps.push_back(use.steps->current);
-  std::erase_if(steps,
-                [](auto& step) { return step.number <= kWarmUpSteps || step.live_bytes == 0; });
+  // The step under way has a start, and no peak yet.
+  if (level != &format::Step::peak_bytes) steps.push_back(use.steps->current);
+  std::erase_if(steps, [&](auto& step) { return step.number <= kWarmUpSteps || step.*level == 0; });
   // From the end, for as long as three in four have added to it.
   size_t first = steps.size();
   size_t rises = 0;
   for (size_t index = steps.size(); index-- > 1;) {
-    if (steps[index].live_bytes <= steps[index - 1].live_bytes) continue;
+    if (steps[index].*level <= steps[index - 1].*level) continue;
     if (4 * ++rises >= 3 * (steps.size() - index)) first = index - 1;
   }
   if (steps.size() - first < kLeastGrowingSteps) return std::nullopt;
   const format::Step& from = steps[first];
   const format::Step& middle = steps[(first + steps.size() - 1) / 2];
   const format::Step& to = steps.back();
-  const uint64_t bytes = less(to.live_bytes, from.live_bytes);
+  const uint64_t bytes = less(to.*level, from.*level);
   // One jump among small rises is no growth by step. Old entries stand for more steps than new
   // ones.
-  const auto rate = [](const format::Step& start, const format::Step& end) {
-    return less(end.live_bytes, start.live_bytes) /
-           std::max<uint64_t>(end.number - start.number, 1);
+  const auto rate = [&](const format::Step& start, const format::Step& end) {
+    return less(end.*level, start.*level) / std::max<uint64_t>(end.number - start.number, 1);
   };
   const auto [slower, faster] = std::minmax({rate(from, middle), rate(middle, to)});
   if (bytes == 0 || slower < faster / 4) return std::nullopt;
-  return StepGrowth{{from.start, less(to.start, from.start), from.live_bytes, bytes, false},
+  return StepGrowth{{from.start, less(to.start, from.start), from.*level, bytes, false},
                     std::max<uint64_t>(to.number - from.number, 1)};
 }
 

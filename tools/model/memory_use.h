@@ -54,8 +54,9 @@ struct StepGrowth {
   uint64_t steps = 0;
 };
 
-/// Of the memory that is alive between steps, if nearly each one has added to it.
-std::optional<StepGrowth> growth_by_step(const MemoryUse& use);
+/// Of the memory that is alive between steps, or at their peaks, if nearly each one has added to
+/// it.
+std::optional<StepGrowth> growth_by_step(const MemoryUse& use, uint64_t format::Step::*level);
 
 /// What the live tensors were made for. Each figure is a lower bound.
 struct Holdings {

@@ -74,6 +74,16 @@ def keeps_graphs() -> None:
         losses[-1].backward(retain_graph=True)
 
 
+def adds_hooks() -> None:
+    """Each step adds a hook, and every hook's result lives until that step's end."""
+    model, batch = deep_model(share(0.1) >> 15)
+    seen: list[torch.Tensor] = []
+    while True:
+        model[0].register_forward_hook(lambda _module, _inputs, output: seen.append(output * 2))
+        model(batch).mean().backward()
+        seen.clear()
+
+
 def resumes() -> None:
     table = block(share(0.1))
     model, batch = deep_model(share(0.85) >> 15)

@@ -164,7 +164,7 @@ std::optional<ProcessCandidate> card_overrun(const Case& c) {
   auto found = application_out_of_memory(c);
   const bool overran =
       found && (found->detail == Leak::kDetail || found->detail == GrowingRequest::kDetail ||
-                found->detail == OtherFramework::kDetail);
+                found->detail == GrowingPeak::kDetail || found->detail == OtherFramework::kDetail);
   return overran ? found : std::nullopt;
 }
 

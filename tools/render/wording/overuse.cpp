@@ -52,9 +52,11 @@ void add_holdings(Wording& result, const ApplicationOutOfMemory& e, const Proces
         fmt::format("That call had already ended in an earlier {}, yet its tensors are alive.",
                     caught->exception.type));
   } else if (held.activations >= least && !is_one_tensor) {
-    result.add(fmt::format("Saved activations take at least {} of the {} in tensors{}.",
-                           size_text(held.activations), size_text(held.live),
-                           held.is_recomputed ? "" : ", and none was made under checkpointing"));
+    result.add(
+        fmt::format("What the forward pass made, such as saved activations, takes at least {} of "
+                    "the {} in tensors{}.",
+                    size_text(held.activations), size_text(held.live),
+                    held.is_recomputed ? "" : ", and none was made under checkpointing"));
   } else {
     result.add(largest_text(e, c));
   }
@@ -172,6 +174,22 @@ Wording word_reason(const Leak& leak, const ApplicationOutOfMemory& e, const Pro
              kept_text(c, leak.kept, leak.of_tensors ? "tensor" : "block"));
   if (!leak.of_tensors)
     result.add("Under a caching allocator, that line may only be where the cache grew.");
+  return result;
+}
+
+Wording word_reason(const GrowingPeak& growing, const ApplicationOutOfMemory& e,
+                    const ProcessContext& c) {
+  const auto& [growth, steps] = growing.peaks;
+  Wording result = shortage_opening(
+      c, e.shortage,
+      fmt::format("each step needed {} more than the one before, until the GPU was full",
+                  size_text(growth.bytes / steps)),
+      "find what makes each step do more than the last. It is usually a hook or a callback that is "
+      "added in every step, a history that is computed on as a whole, or inputs that get longer.");
+  result.add(fmt::format("A step's peak rose from {} to {} in {}, and each step freed that again.",
+                         size_text(growth.start_bytes),
+                         size_text(growth.start_bytes + growth.bytes), counted(steps, "step")));
+  result.add(largest_text(e, c));
   return result;
 }
 
