@@ -57,7 +57,7 @@ inline constexpr auto kSettingRows = std::to_array<SettingRow>({
      },
      true},
     {"CUGUARD_HANG_AFTER", "120s", "--hang-after", "TIME",
-     "Save stacks when a collective or a kernel takes so long",
+     "Save stacks and judge a job that has stood still so long",
      [](auto value, auto& to) { return typed::read_duration(value, to.hang_after_ns); }},
     {"CUGUARD_KERNELS", "marks", "--kernels", "MODE",
      "Follow the GPU's progress: marks, exact, core or off",

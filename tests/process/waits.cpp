@@ -146,6 +146,15 @@ with first: beside(evict), time.sleep(0.1), second.acquire())",
        "host-stall",
        "retry",
        {"in evict"}},
+      {R"(
+batches = queue.Queue(1)
+def prefetch(): threading.Event().wait()
+if rank: beside(prefetch), batches.get()
+world.all_reduce(), world.wait())",
+       "rank-absent",
+       "retry",
+       {"in prefetch", "what should end each of these waits"},
+       2},
   });
 }
 

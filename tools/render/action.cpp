@@ -27,6 +27,9 @@ std::string_view why_retry(Reason reason, Cause cause) {
   if (reason == Reason::GotFurther)
     return "It failed at this line before, but got further this time";
   if (reason == Reason::Known) return "The table of known errors says so";
+  if (cause == DeviceFault::kCause)
+    return "Sound code can fault on a broken card, so only the same launch's second fault says "
+           "stop";
   return cause == Killed::kCause ? "It was ended from outside"
                                  : "Nothing shows that a restart would fail again";
 }

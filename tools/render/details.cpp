@@ -130,6 +130,8 @@ class Details {
 
   /// The sites are as the record ended, and of any framework. Only those that fit `room` are shown.
   void add_sites(Detail& detail, const Ledger& ledger, format::HolderKind kind, uint64_t room) {
+    // A cache lends its blocks to any later line.
+    const bool are_plans = kind == format::HolderKind::FftPlans;
     size_t shown = 0;
     for (const format::Site& site : record_.sites()) {
       if (site.kind != kind || site.device != ledger.device->ordinal || site.bytes > room ||
@@ -138,11 +140,10 @@ class Details {
       room -= site.bytes;
       const std::string place =
           site_text(record_.stack(site.native_stack, site.python_stack), symbols_, 2);
-      add_part(
-          detail, site.bytes,
-          fmt::format("in {} from {}",
-                      counted(site.count, kind == format::HolderKind::FftPlans ? "plan" : "block"),
-                      place.empty() ? "an unknown place" : place));
+      add_part(detail, site.bytes,
+               fmt::format("in {} {} {}", counted(site.count, are_plans ? "plan" : "block"),
+                           are_plans ? "from" : "first used at",
+                           place.empty() ? "an unknown place" : place));
     }
   }
 

@@ -17,6 +17,7 @@ Lines difference_lines(const Finding& finding) {
                                       : step.text);
   }
   for (const ShownDifference& each : finding.differences) {
+    if (each.text.empty() && each.now == each.usual) continue;
     lines.push_back(!each.text.empty()
                         ? each.text
                         : fmt::format("Against {} ({}{}): {} in place of {}.",

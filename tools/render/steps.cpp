@@ -106,7 +106,7 @@ void add_slowdown(std::vector<ShownDifference>& all, const Slowdown& slowdown, S
   if (line) {
     const std::string place = spot_text(line->stack, symbols);
     add("line-seconds", line->seconds_before, line->seconds_after,
-        fmt::format("About {} of that goes to {}, which took {} before.",
+        fmt::format("About {} of a step now goes to {}, which took {} before.",
                     duration_text(line->seconds_after), place,
                     line->seconds_before > 0 ? duration_text(line->seconds_before) : "little"));
     all.back().site = all[first].site = site_text(line->stack, symbols, 1);

@@ -130,6 +130,17 @@ TEST_CASE("watch shows a living process's memory, call and collective") {
     CHECK_SAYS(table, part);
 }
 
+TEST_CASE("a job that has stood for less than the hang limit is not said to be at work") {
+  const Folder folder;
+  const auto report_after = [&](double pause) {
+    const auto dump = living_here().launch("step").drain().pause(pause).still_running().bytes();
+    return run_tool("report " + folder.write("a.cuguard", dump)).output;
+  };
+  CHECK_SAYS(report_after(1), "and at work");
+  CHECK_SAYS(report_after(40), "paused too briefly to be judged");
+  CHECK_SAYS(report_after(40), "Report again when that has lasted 2 min");
+}
+
 TEST_CASE("a process whose pid was taken by another is not running") {
   const Folder folder;
   CHECK_SAYS(run_tool("report " + folder.write("a.cuguard", living_here().bytes())).output,

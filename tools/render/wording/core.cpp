@@ -15,7 +15,7 @@ std::string gpu_exception_text(uint32_t exception) {
       {2, "a stack overflow"},
       {3, "a stack overflow"},
       {4, "an illegal instruction"},
-      {5, "an address outside its shared or local memory"},
+      {5, "an address that is out of range"},
       {6, "a misaligned address"},
       {7, "an address of the wrong kind of memory"},
       {8, "a jump to an invalid address"},

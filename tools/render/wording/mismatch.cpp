@@ -147,7 +147,8 @@ std::string usual_reason(Issuer issuer) {
            "module, or alone evaluates or saves the model.";
   }
   if (issuer != Issuer::BackwardPass) return {};
-  return "It comes from a backward pass. With DDP, usually a parameter got no gradient on one rank "
+  return "The collective comes from a backward pass. With DDP, usually a parameter got no gradient "
+         "on one rank "
          "(pass find_unused_parameters=True, or use every parameter in the loss), or one rank "
          "skipped a step.";
 }

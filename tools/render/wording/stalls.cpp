@@ -24,6 +24,12 @@ std::string host_operation(const Progress& waiter, Symbols& symbols) {
   return name.empty() ? "a call of MPI's" : name.substr(name[0] == 'P' ? 1 : 0);
 }
 
+/// Until the hang limit it counts as working, though nothing shows that it does.
+bool has_gone_quiet(const Progress& progress) {
+  constexpr double kNoticeablePause = 10;
+  return progress.basis == Basis::GpuWork && progress.until - progress.gpu_time > kNoticeablePause;
+}
+
 }  // namespace
 
 std::string operation_text(const Stall& stall, Symbols& symbols) {
@@ -81,12 +87,20 @@ bool add_reason_for_absence(Wording& wording, const Progress& root, const RunCon
 
 std::string standing_clause(const Analysis& analysis) {
   if (!analysis.root || !analysis.root->goes_on()) return {};
+  if (has_gone_quiet(*analysis.root)) return ", and has paused too briefly to be judged";
   return analysis.root->is(Standing::Working) ? ", and at work" : ", and awaits input";
 }
 
 void add_standing(Wording& wording, const RunContext& c) {
   const auto& root = c.analysis.root;
   if (!c.run.running || !root || root->basis == Basis::Stopped) return;
+  if (has_gone_quiet(*root)) {
+    return wording.add(
+        fmt::format("The GPU of {} has started and finished nothing for {}. Report again when that "
+                    "has lasted {}.",
+                    short_name(*root->process), duration_text(root->until - root->gpu_time),
+                    duration_text(hang_limit(*root->process))));
+  }
   const bool is_known = root->goes_on();
   wording.add(fmt::format("{} {}{}", short_name(*root->process),
                           is_known || root->basis == Basis::None

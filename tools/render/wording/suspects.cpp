@@ -208,7 +208,7 @@ std::string pointer_remedy(const BadPointer& bad) {
 
 std::string faulted_page_text(const BadPointer& page, Symbols& symbols) {
   const std::string opening =
-      fmt::format("The kernel's log puts the access at {:#x}", page.pointer.address);
+      fmt::format("The host's dmesg puts the access at {:#x}", page.pointer.address);
   const auto site = [&](const LaunchPlace& place) {
     return at(place_text(with_lines(place, symbols), symbols, 2));
   };

@@ -230,7 +230,7 @@ std::string blocked_remedy(const Progress& progress) {
       return "find out why the other end of that socket is silent, and give the wait a time limit.";
     case WaitKind::Call:
       return "look at the other threads' stacks for one that holds a lock of that library, and at "
-             "the kernel's log for the driver.";
+             "dmesg for the driver.";
     case WaitKind::FullPipe:
       return progress.ends.empty()
                  ? "make the program at the other end of that pipe read it while the job runs, or "
@@ -241,7 +241,9 @@ std::string blocked_remedy(const Progress& progress) {
     case WaitKind::Native:
       return "take locks in one order in all threads, and none twice.";
     default:
-      return {};
+      if (progress.basis != Basis::DeadEnd || progress.ends.empty()) return {};
+      return "find out what should end each of these waits. Usually one side skips a put or a "
+             "signal on some path, as after a continue, a return or an error.";
   }
 }
 
