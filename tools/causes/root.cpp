@@ -39,7 +39,9 @@ bool waits_among_peers(const Outcome& outcome) {
 
 Progress test_alone(const Run& run, const Process& process, const Outcome& outcome) {
   Record record(process);
-  Progress progress = progress_of(record, run.processes, {.until = outcome.gave_up});
+  // One that outlived an error in its wait may have stood still ever since.
+  const double until = outcome.diagnosis ? outcome.gave_up : process.last_alive;
+  Progress progress = progress_of(record, run.processes, {.until = until});
   if (!waits_among_peers(outcome)) return progress;
   Task thread;
   double since = progress.waits_among_peers() ? progress.since : outcome.gave_up;

@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "causes/live_hang.h"
 #include "render/calls.h"
 #include "render/html.h"
 #include "render/json.h"
@@ -38,7 +39,8 @@ Verdict verdict_of(const Job& job) {
                   .rank = found.blame.rank.value_or(-1),
                   .remedy = found.remedy,
                   .text = report_text(report, {}),
-                  .advised_reserve = report.judgement().advice.reserve};
+                  .advised_reserve = report.judgement().advice.reserve,
+                  .is_blocked = find_live_hang(report.judgement()).value_or(LiveHang()).is_blocked};
   for (const Finding& finding : report.findings) verdict.findings.emplace_back(finding.cause);
   for (const PastVerdict& each : report.history.verdicts) verdict.runs.emplace_back(each.cause);
   UNSCOPED_INFO(verdict.text);

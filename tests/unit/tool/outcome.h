@@ -20,6 +20,7 @@ struct Verdict {
   std::vector<std::string> findings;  ///< Their causes.
   std::vector<std::string> runs;      ///< The cause of each, oldest first.
   uint64_t advised_reserve = 0;
+  bool is_blocked = false;  ///< --end-hang-after would end it.
 
   /// Down to the end of the consequences and findings.
   std::string first_screen() const;

@@ -275,3 +275,15 @@ TEST_CASE("a job under a launcher that left a dump is not taken for its helper")
   job[1].child_of(job[0]).call("cufftXtExec").pause(8).sigterm("slurmstepd");
   check_verdict(job, "killed", -1);
 }
+
+TEST_CASE("a rank whose wait was broken is judged by what it has done since") {
+  const bool works = GENERATE(false, true);
+  Job job = ranks_at_work(2);
+  job[0].enqueue(1, "ncclAllReduce", 4096).pause(200).still_running();
+  job[1].enqueue(1, "ncclAllReduce", 1).pause(0.1).abort(1).pause(200);
+  if (works) job[1].launch("step").drain();
+  job[1].still_running();
+  const Verdict verdict = verdict_of(job);
+  CHECK(verdict.cause == "collective-mismatch");
+  CHECK(verdict.is_blocked == !works);
+}
