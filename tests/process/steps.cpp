@@ -227,6 +227,29 @@ for step in itertools.count(1):
   CHECK(verdict.at("differences") == json::array());
 }
 
+TEST_CASE("an evaluation that keeps each batch is a leak, and one deep pass is not") {
+  const bool keeps = GENERATE(true, false);
+  Job job;
+  const json verdict = run_loop(job.set("KEEPS", keeps ? "1" : ""), R"py(
+def train():
+    for step in range(12): forward(), backward(), update()
+def layer():
+    kept.append(tensors.Tensor(128 * MIB))
+    kept.append(tensors.Tensor(MIB))
+    kept.append(tensors.Tensor(MIB))
+    launch("layer")
+def validate():
+    for batch in range(99):
+        if os.environ["KEEPS"]: kept.append(tensors.Tensor(2 * MIB))
+        _call_impl(layer)
+exec(compile("def _call_impl(forward): forward()", "site-packages/torch/nn/modules/module.py", "exec"))
+kept = []
+train()
+validate()
+)py");
+  CHECK((verdict.at("detail") == "leak") == keeps);
+}
+
 TEST_CASE("a request that grows in an evaluation is named, after the last step") {
   Job job;
   const json verdict = run_loop(job, R"(

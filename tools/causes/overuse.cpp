@@ -135,6 +135,34 @@ std::optional<Leak> find_leak_by_time(const Inside& in) {
   return leak;
 }
 
+/// After the steps, a model is called again and again, and all its passes are kept. A line outside
+/// the model that keeps a tensor each time counts them, however unevenly they came.
+std::optional<Leak> find_leak_by_pass(const Inside& in) {
+  if (in.lines.empty() || !in.steps) return std::nullopt;
+  const auto is_in_model = [&](const format::LineNote& line) {
+    return shows("forward-pass"_sign, in.frames(line.python_stack));
+  };
+  const format::LineNote& largest = in.lines[0];
+  const auto counter = std::ranges::find_if(in.lines, [&](const format::LineNote& line) {
+    return line.runs >= kLeastSteps &&
+           std::min(line.live_count, largest.live_count) + 1 >= line.runs &&
+           line.last_time > largest.first_time && !is_in_model(line);
+  });
+  if (counter == in.lines.end() || !is_in_model(largest) ||
+      !in.steps->has_left(in.frames(largest.python_stack)))
+    return std::nullopt;
+  uint64_t bytes = 0;
+  for (const format::LineNote& line : in.lines)
+    bytes += seconds(line.first_time) > in.steps->start ? line.live_bytes : 0;
+  const Growth growth{largest.first_time, less(largest.last_time, largest.first_time),
+                      less(in.demand->live_bytes, bytes), bytes, false};
+  if (!explains(growth, in)) return std::nullopt;
+  return Leak{.growth = growth,
+              .kept = kept_by(largest),
+              .of_tensors = true,
+              .step_bytes = bytes / counter->runs};
+}
+
 /// JAX and TensorFlow serve all from an arena, and never ask the driver for more than its limit.
 std::optional<Capped> find_arena(const Case& c, const Shortage& shortage) {
   const Ledger& ledger = *shortage.ledger;
@@ -323,9 +351,9 @@ Overuse find_overuse(const Case& c, const Shortage& shortage) {
   // The history comes first: whatever keeps growing ends in a fragmented cache too.
   const bool can_fit = shortage.requested <= in.ledger.total;
   if (take(find_growing_request(in)) ||
-      (can_fit &&
-       (take(find_leak_by_step(in)) || take(find_leak_by_time(in)) || take(find_cap(c, shortage)) ||
-        take(find_other_framework(in)) || take(find_growing_peak(in)))))
+      (can_fit && (take(find_leak_by_step(in)) || take(find_leak_by_time(in)) ||
+                   take(find_leak_by_pass(in)) || take(find_cap(c, shortage)) ||
+                   take(find_other_framework(in)) || take(find_growing_peak(in)))))
     return overuse;
   const auto spike = find_spike(in);
   const bool is_steep = spike && spike->demand / 3 >= spike->level / 2;

@@ -84,6 +84,16 @@ def adds_hooks() -> None:
         seen.clear()
 
 
+def sums_validation() -> None:
+    """The validation's total keeps each batch's graph."""
+    model, batch = deep_model(share(0.03) >> 15)
+    for _ in range(20):
+        model(batch).mean().backward()
+    total = torch.zeros((), device="cuda")
+    for _ in range(200):
+        total += model(batch).mean()
+
+
 def resumes() -> None:
     table = block(share(0.1))
     model, batch = deep_model(share(0.85) >> 15)
