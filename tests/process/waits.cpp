@@ -146,6 +146,15 @@ with first: beside(evict), time.sleep(0.1), second.acquire())",
        "host-stall",
        "retry",
        {"in evict"}},
+      {R"py(
+exec(compile("def barrier(): time.sleep(100)\ndef broadcast(): time.sleep(100)", "/site-packages/torch/distributed/distributed_c10d.py", "exec"))
+if rank: barrier()
+broadcast())py",
+       "host-stall",
+       "retry",
+       {"at different lines", "at another line",
+        "in barrier at job.py:", "in broadcast at job.py:"},
+       2},
       {R"(
 batches = queue.Queue(1)
 def prefetch(): threading.Event().wait()

@@ -176,6 +176,11 @@ Wording word(const StallAmongPeers& e, const RunContext& c) {
         "check that every rank was started, that one of them is rank 0, and that all have "
         "the same world size, MASTER_ADDR and MASTER_PORT. A leftover RANK or NODE_RANK in the "
         "environment also does this.";
+  } else if (!waiters_elsewhere(stall, c).empty()) {
+    result.summary = "the ranks wait for each other at different lines";
+    result.remedy +=
+        " Between those lines, look for a branch or a continue that depends on the "
+        "rank or on its data.";
   }
   add_stalls(result, e.hang, c);
   result.add(timing_text(e.hang, c));

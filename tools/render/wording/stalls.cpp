@@ -4,7 +4,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
+#include "model/group_by.h"
 #include "render/wording/waits.h"
 
 namespace cuguard::tool {
@@ -37,6 +39,18 @@ std::string operation_text(const Stall& stall, Symbols& symbols) {
                                 : host_operation(*stall.longest_on_host, symbols);
 }
 
+std::vector<Processes> waiters_elsewhere(const Stall& stall, const RunContext& c) {
+  if (stall.group != nullptr) return {};
+  const Site usual = stall.site(c.symbols);
+  return group_by(stall.on_host, [&](const Process& each) -> std::optional<std::string> {
+    const auto found = c.analysis.standings.find(&each);
+    if (found == c.analysis.standings.end() || !found->second.waits_among_peers()) return {};
+    const Stack& stack = found->second.thread.stack;
+    if (site_of(stack, c.symbols) == usual) return {};
+    return site_text(stack, c.symbols, 1);
+  });
+}
+
 void add_stall(Wording& wording, const Stall& stall, const RunContext& c, const std::string& more) {
   const Process& process = stall.process();
   std::string where;
@@ -57,6 +71,12 @@ void add_stall(Wording& wording, const Stall& stall, const RunContext& c, const 
   const Processes waiting = stall.waiting();
   wording.add(fmt::format("{} {} {}{}", names_text(waiting),
                           !now ? "waited" : (waiting.size() == 1 ? "waits" : "wait"), where, more));
+  for (const Processes& alike : waiters_elsewhere(stall, c) | std::views::take(kPlacesShown)) {
+    const Progress& waiter = c.analysis.standings.at(alike[0]);
+    wording.add(fmt::format("  {} at another line, in {}{}", names_text(alike),
+                            host_operation(waiter, c.symbols),
+                            at(site_text(waiter.thread.stack, c.symbols, 2))));
+  }
   wording.waiters_told.push_back(waiting);
 }
 

@@ -9,6 +9,8 @@ namespace cuguard::tool {
 
 /// "ncclAllReduce #2409", "barrier", "the rendezvous"
 std::string operation_text(const Stall& stall, Symbols& symbols);
+/// Of a wait on the host: those that stand at other lines than its longest waiter, by line.
+std::vector<Processes> waiters_elsewhere(const Stall& stall, const RunContext& c);
 /// "ranks 0-510 wait in ncclAllReduce #2409 at trainer.py:88 in step", and then `more`. It
 /// must be among the first kMostStallsTold of its hang.
 void add_stall(Wording& wording, const Stall& stall, const RunContext& c,
