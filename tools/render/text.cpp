@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "render/steps.h"
 #include "render/wording/stalls.h"
@@ -104,8 +105,10 @@ std::string verdict_text(const Report& report, const Style& style, size_t most_l
   std::string text = headline_text(report, style);
   const std::string advice = advice_text(report.verdict, style);
   const Finding& verdict = report.verdict;
-  // The step keeps its room, however much evidence there is.
-  std::string step = verdict.step ? style.paragraph("  ", verdict.step->text) : "";
+  // The step and its first difference keep their room, however much evidence there is.
+  std::string step;
+  for (const std::string& line : step_lines(verdict) | std::views::take(2))
+    step += style.paragraph("  ", line);
   if (line_count(text + step + advice) >= most_lines) {
     if (style.width != 0) return verdict_text(report, {.colour = style.colour}, most_lines);
     step.clear();

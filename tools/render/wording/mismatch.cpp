@@ -65,8 +65,8 @@ void add_reason(Wording& wording, const Mismatch& mismatch, const Divergence& di
   }
   if (divergence.loner) {
     return wording.add(fmt::format(
-        "Only {} made such a call{}. Usually a rank's data ran out early{}, or it alone stops, "
-        "logs, evaluates or saves.",
+        "Only {} made such a call{}. Usually a rank is ahead, since it skipped a step or its data "
+        "ran out early{}, or it alone stops, logs, evaluates or saves.",
         names_text(mismatch.sides[*divergence.loner].processes),
         mismatch.sides[*divergence.loner].is_new ? "" : ", which is no part of its usual steps",
         divergence.fork ? "" : " or has another size"));
@@ -100,8 +100,8 @@ std::string mismatch_remedy(const Mismatch& mismatch, const Divergence& divergen
   if (!divergence.loner || divergence.is_one_path)
     return remedy + "Look at those lines for a branch that depends on the rank or on its data.";
   return remedy + fmt::format(
-                      "Look at the line of {} for a branch that depends on the rank or on its "
-                      "data, and make that call on every rank or on none.",
+                      "On the way of {} to its line, look for a branch or a continue that depends "
+                      "on the rank or on its data, and take it on every rank or on none.",
                       names_text(mismatch.sides[*divergence.loner].processes));
 }
 
@@ -148,9 +148,8 @@ std::string usual_reason(Issuer issuer) {
   }
   if (issuer != Issuer::BackwardPass) return {};
   return "The collective comes from a backward pass. With DDP, usually a parameter got no gradient "
-         "on one rank "
-         "(pass find_unused_parameters=True, or use every parameter in the loss), or one rank "
-         "skipped a step.";
+         "on one rank (pass find_unused_parameters=True, or use every parameter in the loss), or "
+         "one rank skipped a step.";
 }
 
 template <>

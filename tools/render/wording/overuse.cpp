@@ -162,10 +162,8 @@ Wording word_reason(const Leak& leak, const ApplicationOutOfMemory& e, const Pro
       c.process.fact(format::fact::kPython).empty()
           ? "free what that line allocates, or reuse it."
           : "find what keeps that line's results. It is usually a loss or a metric that is summed "
-            "or "
-            "stored with its autograd graph (use .detach() or .item()), a list of outputs (move "
-            "them "
-            "to the CPU), or evaluation without torch.no_grad().");
+            "or stored with its autograd graph (use .detach() or .item()), a list of outputs (move "
+            "them to the CPU), or evaluation without torch.no_grad().");
   result.add(fmt::format("{} grew steadily by {} in the last {}, from {}.",
                          leak.of_tensors ? "Live tensors" : "The job's allocations",
                          size_text(leak.growth.bytes), duration_text(seconds(leak.growth.duration)),
