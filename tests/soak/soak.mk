@@ -10,7 +10,7 @@ $(SOAK)/aging.o: tests/soak/aging.cpp $(SHIM_HEADER).gch | $(SHIM_TABLES)
 
 $(SOAK)/repeat.so: tests/soak/repeat.cpp
 	@mkdir -p $(@D)
-	$(COMPILE) -O2 -fPIC -shared $< -o $@
+	$(COMPILE) -O2 -fPIC -shared $(LDFLAGS) $< -o $@
 
 .PHONY: test-soak
 test-soak: all $(SIM_FILES) $(SOAK_FILES)
