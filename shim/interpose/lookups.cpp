@@ -12,7 +12,7 @@ namespace {
 using libraries::Invocation;
 
 /// The tables know every signature up to this version.
-constexpr int kNewestKnown = 13000;
+constexpr int kNewestKnown = 13010;
 constexpr uint64_t kPerThreadStreamFlag = 2;
 
 /// A newer version may mean a signature that the tables do not know. It then has another address.

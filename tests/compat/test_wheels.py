@@ -27,6 +27,8 @@ WANTED = {
 # In no header: cuFFT's own FFTW layer calls them. And captures for a graphics API, not of a graph.
 # And a deprecated launch.
 UNWANTED = r"cufft(Xt)?MakePlanGuru64|cuStream.*CaptureToCig|cuLaunch.*MultiDevice"
+# For these names dlsym gives a superseded signature, which has no row.
+FIRST_SIGNATURES = {"cuGraphInstantiate", "cuStreamWaitValue32", "cuStreamWaitValue64"}
 FIRST_CALLS = {"Runtime": "cudaMalloc", "Cufft": "cufftCreate", "Cublas": "cublasCreate_v2"}
 TORCH_STACKS = ("torch-2.1", "torch-newest")
 
@@ -96,8 +98,7 @@ class LookUps(PreloadedCase):
                     plain = set(self.output(*probe, **search).split())
                     guarded = set(self.output(*probe, preload=SHIM, **search).split())
                     self.assertTrue(plain & {"cuMemAlloc", "cuMemAlloc_v2"}, plain)
-                    # dlsym gives CUDA 10.0's signature for this name, and that has no row.
-                    legacy = {"cuGraphInstantiate"} if "cuMemAlloc_v2" in plain else set()
+                    legacy = FIRST_SIGNATURES if "cuMemAlloc_v2" in plain else set()
                     self.assertEqual(guarded, plain - (hooked - legacy))
 
 

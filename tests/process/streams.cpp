@@ -112,16 +112,18 @@ will_fault(), gpu.launch("wild", gpu.create("cudaStreamCreate")), synchronize()
   CHECK(suspects(job.dump()).contains("wild"));
 }
 
-TEST_CASE("a stream that waits for a value blames that wait, and no kernel") {
+TEST_CASE("a stream that waits for a value or a host function blames that wait, and no kernel") {
   Job job;
+  const std::string wait = GENERATE("cuStreamWaitValue32_v2", "cuLaunchHostFunc_v2");
+  job.set("WAIT", wait);
   const auto child = job.set("CUGUARD_HANG_AFTER", "1s").start(with_model(job, R"(
 later_layers(5), synchronize()
-call("cuStreamWaitValue32_v2", None, None, 1, 0)  # here
+call(os.environ["WAIT"], None, None, 1, 0)  # here
 later_layers(40), synchronize()
 )"));
   child->await("has made no progress");
   const std::string verdict = verdict_of(job.report());
-  CHECK_CONTAINS(verdict, "the wait that cuStreamWaitValue32_v2 put on the stream");
+  CHECK_CONTAINS(verdict, "the wait that " + wait + " put on the stream");
   CHECK_CONTAINS(verdict, "queued at " + job.line_of("# here"));
 }
 

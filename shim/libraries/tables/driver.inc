@@ -98,6 +98,7 @@ STREAM_DRIVER(cuLaunchKernel,            _ptsz,  4000, Launch, 11, kernel(0), gr
 STREAM_DRIVER(cuLaunchKernelEx,          _ptsz, 11060, Launch,  4, kernel(1), properties(0))
 STREAM_DRIVER(cuLaunchCooperativeKernel, _ptsz,  9000, Launch, 10, kernel(0), grid(1), stream(8))
 STREAM_DRIVER(cuLaunchHostFunc,          _ptsz, 10000, QueueWait, 3, stream(0))
+STREAM_DRIVER(cuLaunchHostFunc_v2,       _ptsz, 13010, QueueWait, 4, stream(0))
 STREAM_DRIVER(cuStreamAddCallback,       _ptsz,  5000, QueueWait, 4, stream(0))
 STREAM_DRIVER(cuStreamWaitValue32_v2,    _ptsz, 11070, QueueWait, 4, stream(0))
 STREAM_DRIVER(cuStreamWaitValue64_v2,    _ptsz, 11070, QueueWait, 4, stream(0))

@@ -13,6 +13,13 @@ int cuDriverGetVersion(int* version) {
   return 0;
 }
 
+/* A runtime also asks for earlier signatures of these, which its own API does not use. */
+static int first_hooked_version(const char* name) {
+  if (strcmp(name, "cuStreamBeginCapture") == 0 || strcmp(name, "cuGraphInstantiate") == 0)
+    return 10010;
+  return strstr(name, "cuStreamWaitValue") == name ? 11070 : 0;
+}
+
 int cuGetProcAddress(const char* name, void** found, int version, unsigned long flags);
 
 int cuGetProcAddress_v2(const char* name, void** found, int version, unsigned long flags,
@@ -24,10 +31,7 @@ int cuGetProcAddress_v2(const char* name, void** found, int version, unsigned lo
 
 int cuGetProcAddress(const char* name, void** found, int version, unsigned long flags) {
   *found = NULL;
-  /* A runtime also asks for CUDA 10.0's signatures of these, but its own API uses later ones. */
-  const int is_superseded =
-      strcmp(name, "cuGraphInstantiate") == 0 || strcmp(name, "cuStreamBeginCapture") == 0;
-  if ((is_superseded && version == 10000) || strchr(name, '_') != NULL) return 0;
+  if (version < first_hooked_version(name) || strchr(name, '_') != NULL) return 0;
 #define FUNCTION(function) \
   if (strcmp(name, #function) == 0) *found = function;
 #include "functions.inc"

@@ -317,6 +317,12 @@ CUresult cuStreamWaitValue32_v2(CUstream stream, CUdeviceptr /*address*/, cuuint
   return sim_enqueue(stream, [] { return false; });
 }
 
+// The function never returns.
+SIM_EXPORT CUresult cuLaunchHostFunc_v2(CUstream stream, CUhostFn /*function*/, void* /*data*/,
+                                        unsigned /*mode*/) {
+  return sim_enqueue(stream, [] { return false; });
+}
+
 uint64_t sim_stream_writes() { return stream_writes; }
 
 CUresult cuStreamWriteValue32_v2(CUstream stream, CUdeviceptr address, cuuint32_t value,
