@@ -11,13 +11,24 @@
 namespace cuguard::cli {
 namespace {
 
+template <typename Value>
+CLI::Option* bind_value(CLI::App& app, const Option& option, Value& target) {
+  return app.add_option(option.names, target, option.help);
+}
+
+/// Left to the parser, an empty value would count as an option that was not given.
+CLI::Option* bind_value(CLI::App& app, const Option& option, std::optional<std::string>& target) {
+  return app.add_option_function<std::string>(
+      option.names, [&target](const std::string& value) { target = value; }, option.help);
+}
+
 void add_option(CLI::App& app, const Option& option) {
   std::visit(
       [&]<typename Value>(Value* target) {
         if constexpr (std::is_same_v<Value, bool>) {
           app.add_flag(option.names, *target, option.help);
         } else {
-          CLI::Option* added = app.add_option(option.names, *target, option.help);
+          CLI::Option* added = bind_value(app, option, *target);
           added->type_name(option.value_name);
           // Otherwise `--libraries DIR dumps` would take the path for a second folder.
           if (option.names.starts_with('-')) added->allow_extra_args(false);
