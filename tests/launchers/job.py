@@ -35,6 +35,7 @@ def main(mode):
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM})
     rank = first_of("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
     size = first_of("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_NTASKS")
+    gpu.pose_as_torch()
     gpu.call("cudaSetDevice", rank)
     world = gpu.Communicator(Path(os.environ["SIM_NCCL_DIR"]).name, rank, size)
     for step in range(5):

@@ -31,6 +31,8 @@ if rank == 0:
     if fault == "stuck-kernel":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         Path("pid").write_text(str(os.getpid()))
+        gpu.launch("spin")  # One that has never ended might only be long.
+        gpu.call("cudaDeviceSynchronize")
         gpu.function("sim_next_kernel_takes")(gpu.c_uint64(100_000))
         gpu.launch("spin")
         gpu.call("cudaDeviceSynchronize")

@@ -40,7 +40,8 @@ class Launches(Launching):
     def assert_absent_from(self, barrier):
         self.assert_verdict("rank-absent", 1)
         evidence = "\n".join(self.report()["verdict"]["evidence"])
-        self.assertRegex(evidence, rf"ranks 0, 2 wait(ed)? on the host in {barrier} at barrier_job")
+        waiting = rf"ranks 0, 2 wait(ed)? on the host, rank [02] in {barrier} at barrier_job"
+        self.assertRegex(evidence, waiting)
         self.assertIn("prepare_data", evidence)
 
     def assert_absent_alive_and_ended(self, process, barrier):
@@ -81,12 +82,12 @@ class Launches(Launching):
         self.assertEqual(len(list(self.dumps.glob("report-*.txt"))), 2)
         self.assert_verdict("library-out-of-memory", 1)
 
-    def test_the_reserve_brings_the_job_through(self):
+    def test_the_defaults_bring_the_job_through(self):
         status, output = self.launch([*self.launcher, *RUN, *JOB, "starve"])
         self.assertEqual((status, output.count("finished")), (0, RANKS), output)
         self.assertNotIn("no process was recorded", output)
         self.assertEqual(list(self.dumps.glob("report-*")), [])
-        self.assert_verdict("healthy", None)
+        self.assert_verdict("rescued", None)
 
 
 class Torchrun(Launches, unittest.TestCase):
