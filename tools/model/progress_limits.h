@@ -10,6 +10,8 @@ namespace cuguard::tool::progress_limits {
 inline constexpr double kBytesRate = 64 * 1024;
 /// A computation that keeps its results shows by its memory, in however few lines it runs.
 inline constexpr double kGrowthRate = 1024 * 1024;
+/// The kernel may turn a few pages into a huge one at any time, so this much growth is no work.
+inline constexpr double kHugePage = 2 * 1024 * 1024;
 /// A thread computes when it uses this share of a processor, or is runnable in that share of the
 /// samples, however little it is given.
 inline constexpr double kProcessorShare = 0.1;

@@ -55,7 +55,8 @@ std::optional<Work> find_work(const Survey& survey) {
   });
   if (!workers.empty() || rate_of(survey, seconds(survey.note.ended_cpu_time)) > kProcessorShare)
     return Work{Basis::NativeWork, workers};
-  return find_flow(survey, Basis::Memory, &format::TaskNote::grown_bytes, 0, kGrowthRate);
+  return find_flow(survey, Basis::Memory, &format::TaskNote::grown_bytes, 0,
+                   kGrowthRate + rate_of(survey, kHugePage));
 }
 
 bool services_move_bytes(const Survey& survey) {
