@@ -15,7 +15,7 @@ shift
 root=$DEPS/aarch64-root
 # The usual algorithm for signatures takes most of an emulated program's time.
 cpu=max,pauth-impdef=on
-variables=(PATH=/usr/bin:/usr/sbin HOME=/tmp TEST_PYTHON=/usr/bin/python3
+variables=(PATH=/usr/bin:/usr/sbin HOME=/tmp TEST_EMULATED=1 TEST_PYTHON=/usr/bin/python3
   TEST_PYTHONS="/usr/bin/python3 $DEPS/aarch64-python/bin/python3.14t")
 for name in ONLY TIMES DEATHS "${!TEST_@}"; do
   if [[ -n ${!name:-} ]]; then variables+=("$name=${!name}"); fi

@@ -290,7 +290,8 @@ TEST_CASE("the verdict and the node to exclude go into a pod's termination messa
                  "--mount",
                  "sh",
                  "-c",
-                 R"(mount -t tmpfs none /dev && "$@"; cat /dev/termination-log)",
+                 R"(mkdir dev && touch dev/urandom && mount --bind /dev/urandom dev/urandom &&
+                    mount --rbind dev /dev && "$@"; cat /dev/termination-log)",
                  "-",
                  built("cuguard"),
                  "run"};

@@ -302,7 +302,7 @@ TEST_CASE("masking takes linear time on any repeated text, and keeps within its 
     mask(text, static_cast<TextKind>(1 + round % 4), std::string("aaaaaab") + '\0',
          {room.data(), 64});
     CAPTURE(unit);
-    REQUIRE(std::clock() - start < CLOCKS_PER_SEC / 2 * kRoundStep);  // Sanitizers are slower.
+    REQUIRE(std::clock() - start < CLOCKS_PER_SEC / 2 * kRoundStep);
     REQUIRE(room.back() == '#');
   }
 }
