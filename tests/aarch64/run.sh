@@ -46,6 +46,7 @@ if [[ -s $results/passed ]]; then
 fi
 if [[ -s $results/left ]]; then
   echo "qemu-system:"
-  run_in system "$results/left" || status=1
+  # It has one slow processor, on which two cases that wait for a hang starve each other.
+  TEST_JOBS=1 run_in system "$results/left" || status=1
 fi
 exit "$status"
