@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/waits.h"
+#include "reader/parallel.h"
 #include "render/describe.h"
 #include "render/report.h"
 #include "render/stacks.h"
@@ -91,7 +92,12 @@ std::string ranks_table(const Run& run, Processes processes, size_t most_rows, c
   std::vector<Row> rows = {
       {{"RANK", "HOST", "PID", "STATE", "FREE", "LEAST FREE", "LAST COLLECTIVE", "CURRENT CALL"},
        Tone::Strong}};
-  each_record(processes, [&](Record& record) { rows.push_back(row_of(record)); });
+  rows.resize(1 + processes.size());
+  for_each_index(processes.size(), [&](size_t index) {
+    Record record(*processes[index]);
+    record.prefetch_calls();
+    rows[1 + index] = row_of(record);
+  });
   std::vector<size_t> widths(rows[0].cells.size());
   for (const Row& row : rows) {
     for (size_t column = 0; column + 1 < widths.size(); ++column)
