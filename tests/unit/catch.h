@@ -31,9 +31,8 @@ namespace cuguard::test {
 void mark_skipped(const std::string& reason);
 }
 
-/// A sanitized or emulated build is ten times slower, and takes every 13th round of a long loop.
-inline const unsigned kRoundStep =
-    std::getenv("SANITIZE") != nullptr || std::getenv("TEST_EMULATED") != nullptr ? 13 : 1;
+/// A sanitized build is ten times slower, and takes every 13th round of a long loop.
+inline const unsigned kRoundStep = std::getenv("SANITIZE") != nullptr ? 13 : 1;
 
 /// The build under test. A sanitized one shares some tests' objects with the ordinary one.
 inline std::string build_folder() {

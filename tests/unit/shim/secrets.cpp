@@ -291,6 +291,8 @@ TEST_CASE("masking takes linear time on any repeated text, and keeps within its 
       "key",  "token",       "=",           ":", " ",  "\\", "\"",  "'", "://", "a",
       "sk-",  "-----BEGIN ", "PRIVATE KEY", "(", ",",  ";",  "%3D", "-", "@",   "1",
       "\x1f", "eyJ",         "\t",          ".", "-p", "-u", "<",   "/"};
+  // Emulators and sanitizers are slower.
+  const unsigned slowness = std::getenv("TEST_EMULATED") != nullptr ? 13 : kRoundStep;
   Dice dice;
   for (unsigned round = 0; round < 150; round += kRoundStep) {
     std::string unit;
@@ -302,7 +304,7 @@ TEST_CASE("masking takes linear time on any repeated text, and keeps within its 
     mask(text, static_cast<TextKind>(1 + round % 4), std::string("aaaaaab") + '\0',
          {room.data(), 64});
     CAPTURE(unit);
-    REQUIRE(std::clock() - start < CLOCKS_PER_SEC / 2 * kRoundStep);
+    REQUIRE(std::clock() - start < CLOCKS_PER_SEC / 2 * slowness);
     REQUIRE(room.back() == '#');
   }
 }
