@@ -82,12 +82,18 @@ class Launches(Launching):
         self.assertEqual(len(list(self.dumps.glob("report-*.txt"))), 2)
         self.assert_verdict("library-out-of-memory", 1)
 
-    def test_the_defaults_bring_the_job_through(self):
-        status, output = self.launch([*self.launcher, *RUN, *JOB, "starve"])
+    def assert_brought_through(self, variables, cause):
+        status, output = self.launch([*self.launcher, *RUN, *JOB, "starve"], variables)
         self.assertEqual((status, output.count("finished")), (0, RANKS), output)
         self.assertNotIn("no process was recorded", output)
         self.assertEqual(list(self.dumps.glob("report-*")), [])
-        self.assert_verdict("rescued", None)
+        self.assert_verdict(cause, None)
+
+    def test_the_defaults_bring_the_job_through(self):
+        self.assert_brought_through({}, "rescued")
+
+    def test_the_reserve_brings_the_job_through(self):
+        self.assert_brought_through({"CUGUARD_RESERVE": "256M"}, "healthy")
 
 
 class Torchrun(Launches, unittest.TestCase):
